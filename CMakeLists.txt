@@ -1,0 +1,31 @@
+# Run through cmake-js by `npm run build`. binding.gyp builds the same sources without CMake.
+cmake_minimum_required(VERSION 3.15)
+project(affinityd C CXX)
+include(CheckCSourceCompiles)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_compile_options(-Wall -Wextra -fstack-protector-strong)
+add_compile_definitions(_GNU_SOURCE)
+
+add_library(affinityd MODULE native/addon/addon.cc)
+set_target_properties(affinityd PROPERTIES PREFIX "" SUFFIX ".node")
+target_include_directories(affinityd SYSTEM PRIVATE ${CMAKE_JS_INC})
+target_compile_definitions(affinityd PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS)
+
+add_library(client OBJECT
+  native/hook/client.c native/hook/memory.c native/hook/reply.c native/hook/task.c
+  native/hook/text.c)
+
+add_executable(affinity-hook native/hook/main.c native/hook/gate.c)
+target_link_libraries(affinity-hook PRIVATE client)
+
+# A static hook starts faster, runs on any glibc, and ignores the user's LD_PRELOAD.
+set(CMAKE_REQUIRED_LINK_OPTIONS -static)
+check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
+if(HAVE_STATIC_LIBC)
+  target_link_options(affinity-hook PRIVATE -static)
+endif()

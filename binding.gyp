@@ -1,0 +1,34 @@
+# What `npm run build` uses where CMake is missing. Keep it in step with CMakeLists.txt.
+{
+  'variables': {
+    'client_sources': [
+      'native/hook/client.c',
+      'native/hook/memory.c',
+      'native/hook/reply.c',
+      'native/hook/task.c',
+      'native/hook/text.c',
+    ],
+    'static_flag': '<!(${CC:-cc} -print-file-name=libc.a | grep -q ^/ && echo -static || echo -O2)',
+  },
+  'target_defaults': {
+    'defines': ['_GNU_SOURCE'],
+    'cflags': ['-Wall', '-Wextra', '-fstack-protector-strong', '-fvisibility=hidden'],
+    'cflags_c': ['-std=gnu11'],
+  },
+  'targets': [
+    {
+      'target_name': 'affinityd',
+      'sources': ['native/addon/addon.cc'],
+      'include_dirs': ['<!(node -p "require(\'node-addon-api\').include_dir")'],
+      'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS'],
+      'cflags_cc!': ['-fno-exceptions'],
+    },
+    {
+      'target_name': 'affinity-hook',
+      'type': 'executable',
+      'sources': ['native/hook/main.c', 'native/hook/gate.c', '<@(client_sources)'],
+      'ldflags': ['<(static_flag)'],
+      'ldflags!': ['-rdynamic'],
+    },
+  ],
+}

@@ -1,0 +1,5 @@
+#!/usr/bin/env node
+import { main } from '../src/cli/main.ts';
+import { buildProgram } from '../src/cli/program.ts';
+
+await main(buildProgram());

@@ -1,0 +1,26 @@
+#!/usr/bin/env node
+import { resolve } from 'node:path';
+import { Command } from 'commander';
+import { serve } from '../src/api/server.ts';
+import { main } from '../src/cli/main.ts';
+import { loadConfig } from '../src/linux/config-file.ts';
+import { DEFAULT_CONFIG } from '../src/paths.ts';
+import { VERSION } from '../src/version.ts';
+
+const program = new Command('affinityd')
+  .description("Binds Slurm's tasks to CPUs and keeps them there.")
+  .version(VERSION)
+  .option('--config <file>', `the TOML settings (default: ${DEFAULT_CONFIG}, if it exists)`)
+  .option('--socket <path>', 'the Unix socket to listen on')
+  .option('--state-dir <dir>', 'where to keep what must survive a restart')
+  .exitOverride()
+  .action(async (options: { config?: string; socket?: string; stateDir?: string }) => {
+    const config = await loadConfig(options.config);
+    await serve({
+      ...config,
+      socket: resolve(options.socket ?? config.socket),
+      state_dir: resolve(options.stateDir ?? config.state_dir),
+    });
+  });
+
+await main(program);

@@ -1,0 +1,111 @@
+// affinity-hook: Slurm's TaskProlog, Prolog and Epilog. It carries facts to the daemon and the
+// daemon's answer back.
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gate.h"
+#include "task.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const char USAGE[] =
+    "Usage: affinity-hook [task-prolog | prolog | epilog]\n"
+    "Set it as Slurm's TaskProlog, Prolog and Epilog, or call it from those scripts.\n"
+    "With no argument, SLURM_SCRIPT_CONTEXT says which it is.\n";
+
+static const char *variable(void *context, const char *name) {
+  (void)context;
+  return getenv(name);
+}
+
+static void set(void *context, const char *name, const char *value) {
+  (void)context;
+  printf("export %s=%s\n", name, value);
+}
+
+static void unset(void *context, const char *name) {
+  (void)context;
+  printf("unset %s\n", name);
+}
+
+static void print(void *context, const char *message) {
+  (void)context;
+  printf("print %s\n", message);
+}
+
+static struct daemon find_daemon(void) {
+  return daemon_at(getenv("AFFINITY_SOCKET"), getenv("AFFINITY_TIMEOUT"));
+}
+
+// The daemon leaves these steps alone. Knowing it here too keeps an inherited "strict" from
+// failing a batch script while the daemon is away.
+static bool in_script_step(void) {
+  char cgroups[8192] = "";
+  FILE *file = fopen("/proc/self/cgroup", "re");
+  if (!file) return false;
+  cgroups[fread(cgroups, 1, sizeof cgroups - 1, file)] = '\0';
+  fclose(file);
+  return strstr(cgroups, "/step_batch") || strstr(cgroups, "/step_interactive");
+}
+
+static int task_prolog(void) {
+  // Inherited from a bound task that ran srun, these would describe the wrong task.
+  if (getenv("AFFINITY_CPUS")) unset(NULL, "AFFINITY_CPUS");
+  if (getenv("AFFINITY_LOCAL_ID")) unset(NULL, "AFFINITY_LOCAL_ID");
+
+  const char *request = getenv(REQUEST_VARIABLE), *pid = getenv("SLURM_TASK_PID");
+  if (!request || !*request || !pid || in_script_step()) return EXIT_SUCCESS;
+  const struct daemon daemon = find_daemon();
+  const struct task task = {strtoul(pid, NULL, 10), variable, {set, unset, print, NULL, NULL}};
+  return task_bind(&daemon, &task) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+// Whatever happens, this succeeds: a failing Prolog or Epilog drains the node.
+static int job_script(const char *method, const struct text *json) {
+  const char *id = getenv("SLURM_JOB_ID");
+  if (!id) return EXIT_SUCCESS;
+  char path[48];
+  snprintf(path, sizeof path, "/v1/jobs/%lu", strtoul(id, NULL, 10));
+  const struct daemon daemon = find_daemon();
+  struct text storage = {0};
+  struct reply reply;
+  daemon_call(&daemon, method, path, json, &storage, &reply);
+  text_free(&storage);
+  return EXIT_SUCCESS;
+}
+
+static int prolog(void) {
+  struct text json = {0};
+  const char *uid = getenv("SLURM_JOB_UID");
+  text_add(&json, "{");
+  if (uid) {
+    text_add(&json, "\"uid\":");
+    text_add_number(&json, strtoul(uid, NULL, 10));
+  }
+  text_add(&json, "}");
+  const int status = job_script("PUT", &json);
+  text_free(&json);
+  return status;
+}
+
+static bool is(const char *role, const char *argument, const char *context) {
+  return strcmp(role, argument) == 0 || strcmp(role, context) == 0;
+}
+
+int main(int argc, char **argv) {
+  if (argc > 2 && strcmp(argv[1], "exec") == 0) return gate_exec(argv + 2);
+
+  const char *context = getenv("SLURM_SCRIPT_CONTEXT");
+  const char *role = argc > 1 ? argv[1] : context ? context : "";
+  if (is(role, "task-prolog", "prolog_task")) return task_prolog();
+  if (is(role, "prolog", "prolog_slurmd")) return prolog();
+  if (is(role, "epilog", "epilog_slurmd")) return job_script("DELETE", NULL);
+  if (is(role, "--help", "-h")) return fputs(USAGE, stdout) < 0;
+  if (!*role && getenv("SLURM_TASK_PID")) return task_prolog();
+
+  fputs(USAGE, stderr);
+  // Called by Slurm in a role that we do not have, failing could drain the node.
+  return context ? EXIT_SUCCESS : EXIT_USAGE;
+}

@@ -1,0 +1,116 @@
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet, NumaSet } from '../ids/ids.ts';
+import { Problem, unlessProblem } from '../problem.ts';
+import type { Machine } from '../slurm/machine.ts';
+import type { TaskEnvironment } from '../slurm/task-environment.ts';
+import { deviceMemory, localMemory, numaIdsOf } from '../topology/topology.ts';
+import type { Plan } from './plan.ts';
+import { isList, parseSpec, type Hold, type Spec } from './spec.ts';
+import type { Step } from './step.ts';
+
+/** A task that is about to start, as the kernel shows it. */
+export interface Launch {
+  readonly step: Step;
+  readonly localId: number;
+  readonly environment: TaskEnvironment;
+  readonly presentCpus: CpuSet;
+  /** The NUMA nodes that its cpuset allows. */
+  readonly allowedMemory: NumaSet;
+  /** Why it has no cpuset of its own, if it has none. */
+  readonly whyNoCpuset: string | undefined;
+  /** Whether the client sets a memory policy inside the task, which a TaskProlog cannot. */
+  readonly setsMemoryPolicy: boolean;
+}
+
+export interface Binding {
+  readonly cpus: CpuSet;
+  /** The NUMA nodes for `mem_local`. */
+  readonly memory: NumaSet | undefined;
+  readonly hold: Hold;
+  /** Why a requested fence became `repair`. */
+  readonly whyNotFenced: string | undefined;
+  /** Why `mem_local` was not applied. */
+  readonly whyNoMemory: string | undefined;
+}
+
+/** Turns the step's plan into what is done to one task, or refuses. */
+export function decideBinding(machine: Machine, launch: Launch, plan: Plan): Binding {
+  const { spec } = plan;
+  const cpus = (spec.placement && plan.tasks[launch.localId]?.cpus) ?? launch.presentCpus;
+  const whyNotFenced = spec.hold === 'fence' ? launch.whyNoCpuset : undefined;
+  const hold = whyNotFenced === undefined ? spec.hold : 'repair';
+  const wantsMemory = spec.flags.has('mem_local');
+  const whyNoMemory = wantsMemory && !launch.setsMemoryPolicy ? launch.whyNoCpuset : undefined;
+
+  if (spec.flags.has('strict')) {
+    if (whyNotFenced) throw cannotHold(`fence, as ${whyNotFenced}. Add "repair", or drop "strict"`);
+    if (whyNoMemory) throw cannotHold(`mem_local, as ${whyNoMemory}`);
+  }
+  // Every task checks all tasks, so that the step fails as a whole.
+  const tasks = spec.placement ? plan.tasks : [{ localId: launch.localId, cpus }];
+  if (hold === 'fence') checkOpenMpList(launch, tasks);
+  checkMemoryBinding(machine, launch, tasks);
+
+  const memory = wantsMemory && !whyNoMemory ? memoryFor(machine, launch, cpus) : undefined;
+  return { cpus, memory, hold, whyNotFenced, whyNoMemory };
+}
+
+/** Refuses the specs that mean nothing until the step's CPUs are known. */
+export function requireKnownStep(specText: string): void {
+  const numbering = unlessProblem(() => parseSpec(specText))?.numbering;
+  if (!numbering?.startsWith('relative')) return;
+  throw new Problem(
+    'allocation-unknown',
+    `"${numbering}" needs the step's CPUs, and Slurm set no cpuset for this step.\n` +
+      'The site can set ConstrainCores=yes in cgroup.conf, with task/cgroup in TaskPlugin.',
+  );
+}
+
+/** Whether a spec is meant for several tasks a node, and would squeeze a lone launcher. */
+export function spreadsTasks({ placement, flags }: Spec): boolean {
+  if (flags.has('strict')) return false;
+  if (isList(placement)) return placement.entries.length > 1;
+  return placement?.kind === 'cores' || placement?.kind === 'threads';
+}
+
+function memoryFor({ topology }: Machine, { allowedMemory }: Launch, cpus: CpuSet): NumaSet {
+  const local = localMemory(topology, cpus).intersect(allowedMemory);
+  if (local.isEmpty) {
+    throw cannotHold(`mem_local: CPU ${cpus} has no memory among NUMA nodes ${allowedMemory}`);
+  }
+  return local.union(deviceMemory(topology).intersect(allowedMemory));
+}
+
+/** libgomp aborts the program when it cannot put a thread where this variable says. */
+function checkOpenMpList({ environment }: Launch, tasks: Plan['tasks']): void {
+  const list = environment.variables.GOMP_CPU_AFFINITY ?? '';
+  const wanted = unlessProblem((): CpuSet => IdSet.parse(list.trim().replace(/\s+/g, ',')));
+  const task = wanted && tasks.find(({ cpus }) => !cpus.contains(wanted));
+  if (!task) return;
+  throw new Problem(
+    'environment-conflict',
+    `GOMP_CPU_AFFINITY names CPU ${wanted.without(task.cpus)}, outside the fence of task ` +
+      `${task.localId} (${task.cpus}), which would kill the program.\n` +
+      'Unset it and set OMP_PROC_BIND=true, or add "observe" to the spec.',
+  );
+}
+
+/** Slurm has already tied the task's memory to where it first put the task. */
+function checkMemoryBinding({ topology }: Machine, launch: Launch, tasks: Plan['tasks']): void {
+  if (!launch.environment.bindsMemoryLocally) return;
+  for (const { localId, cpus } of tasks) {
+    const present = localId === launch.localId ? launch.presentCpus : undefined;
+    const from = numaIdsOf(topology, launch.environment.slurmBinding(localId) ?? present ?? cpus);
+    const to = numaIdsOf(topology, cpus);
+    if (from.contains(to)) continue;
+    throw new Problem(
+      'environment-conflict',
+      `--mem-bind=local would keep the memory of task ${localId} on NUMA node ${from}, ` +
+        `while this binding moves it to node ${to}.\nDrop --mem-bind and add "mem_local" to the spec.`,
+    );
+  }
+}
+
+function cannotHold(what: string): Problem {
+  return new Problem('cannot-hold', `cannot apply ${what}.`);
+}

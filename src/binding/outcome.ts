@@ -1,0 +1,77 @@
+import type { CpuSet } from '../ids/ids.ts';
+import type { Machine } from '../slurm/machine.ts';
+import { REQUEST_VARIABLE } from '../slurm/task-environment.ts';
+import type { Binding } from './launch.ts';
+import type { Hold, Spec } from './spec.ts';
+
+/** What the client has to do inside the task before the program starts. */
+export interface Instructions {
+  readonly export: Readonly<Record<string, string>>;
+  readonly unset: string[];
+  /** Lines for the user. */
+  readonly messages: string[];
+  /** NUMA nodes to bind the task's memory to. */
+  readonly memory?: string | undefined;
+}
+
+export interface Outcome extends Instructions {
+  readonly bound: boolean;
+  readonly cpus?: string;
+  readonly abstractCpus?: string;
+  readonly hold?: Hold;
+  readonly fenced?: boolean;
+  readonly whyNotFenced?: string | undefined;
+  readonly job?: number | undefined;
+  readonly step?: string | undefined;
+}
+
+export const LEFT_ALONE: Outcome = { bound: false, export: {}, unset: [], messages: [] };
+
+const HELD: Record<Hold, string> = {
+  fence: 'fenced',
+  repair: 'held by repair',
+  observe: 'observed',
+};
+
+export function boundOutcome(
+  machine: Machine,
+  spec: Spec,
+  binding: Binding,
+  task: { localId: number; host: string },
+): Outcome {
+  const { cpus, hold, memory, whyNotFenced, whyNoMemory } = binding;
+  const name = `${task.host} task ${task.localId}`;
+  const messages: string[] = [];
+  if (spec.flags.has('verbose')) {
+    const facts = [describeCpus(machine, cpus), HELD[hold]];
+    if (memory) facts.push(`memory on NUMA node ${memory}`);
+    if (whyNotFenced) facts.push(`not fenced, as ${whyNotFenced}`);
+    messages.push(`${name}: ${facts.join(', ')}`);
+  }
+  if (whyNoMemory && !spec.flags.has('quiet')) {
+    messages.push(`${name}: mem_local not applied, as ${whyNoMemory}`);
+  }
+  return {
+    bound: true,
+    cpus: String(cpus),
+    abstractCpus: String(machine.numbering.toAbstract(cpus)),
+    hold,
+    fenced: hold === 'fence',
+    whyNotFenced,
+    memory: memory?.toString(),
+    export: { AFFINITY_CPUS: String(cpus), AFFINITY_LOCAL_ID: String(task.localId) },
+    unset: [REQUEST_VARIABLE],
+    messages,
+  };
+}
+
+export function suspectedLauncherOutcome(spec: Spec): Outcome {
+  const message =
+    'binding not applied: a step with one task on each node looks like the launcher of an ' +
+    'mpirun, whose ranks would all inherit it. Add "strict" to bind it anyway.';
+  return { ...LEFT_ALONE, messages: spec.flags.has('quiet') ? [] : [message] };
+}
+
+function describeCpus({ numbering }: Machine, cpus: CpuSet): string {
+  return `machine CPU ${cpus} (abstract ${numbering.toAbstract(cpus).toString() || 'none'})`;
+}

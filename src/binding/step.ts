@@ -1,0 +1,16 @@
+import type { CpuSet } from '../ids/ids.ts';
+
+/** The most tasks that one step may have on one node. */
+export const MAX_TASKS = 16_384;
+
+/** One node's share of a job step. */
+export interface Step {
+  readonly cpus: CpuSet;
+  /** True where Slurm wrote no cpuset, so that `cpus` is only the calling task's present mask. */
+  readonly cpusUnknown?: boolean | undefined;
+  readonly tasks: number;
+  /** Absent unless the user gave `--cpus-per-task`. */
+  readonly cpusPerTask?: number | undefined;
+  /** `--hint=nomultithread` */
+  readonly oneThreadPerCore?: boolean | undefined;
+}

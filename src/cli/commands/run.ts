@@ -1,0 +1,77 @@
+import { formatDirectives } from '../../binding/directives.ts';
+import type { Outcome } from '../../binding/outcome.ts';
+import { parseSpec } from '../../binding/spec.ts';
+import { range } from '../../collections.ts';
+import type { BindRequest } from '../../jobs/launch-facts.ts';
+import { GatedTask } from '../../linux/gated-task.ts';
+import { Problem, unlessProblem } from '../../problem.ts';
+import { askDaemon } from '../daemon-client.ts';
+import type { OutputOptions } from '../output.ts';
+
+interface Options extends OutputOptions {
+  readonly tasks: number;
+  readonly bind: string;
+  readonly cpus?: string;
+  readonly cpusPerTask?: number;
+}
+
+type Bind = (request: BindRequest) => Promise<Outcome>;
+
+/** No program starts until every task is bound. Exits with the highest of their exit codes. */
+export async function run(options: Options, command: string[]): Promise<void> {
+  const { tasks, bind: spec, cpus, cpusPerTask } = options;
+  const bind = await chooseBinder(spec);
+  const started: GatedTask[] = [];
+  const outcomes: Outcome[] = [];
+  try {
+    for (const localId of range(tasks)) {
+      const task = await GatedTask.start(command);
+      started.push(task);
+      outcomes.push(
+        await bind({
+          pid: task.pid,
+          spec,
+          localId,
+          tasks,
+          cpus,
+          cpusPerTask,
+          setsMemoryPolicy: true,
+        }),
+      );
+    }
+  } catch (error) {
+    for (const task of started) task.signal('SIGKILL');
+    throw error;
+  }
+
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(signal, () => {
+      for (const task of started) task.signal(signal);
+    });
+  }
+  if (options.json) {
+    const report = outcomes.map(({ cpus, hold }, localId) => ({
+      localId,
+      pid: started[localId]?.pid,
+      cpus,
+      hold,
+    }));
+    console.log(JSON.stringify({ tasks: report }));
+  }
+  outcomes.forEach((outcome, localId) => started[localId]?.release(formatDirectives(outcome)));
+  process.exitCode = Math.max(...(await Promise.all(started.map((task) => task.exited))));
+}
+
+async function chooseBinder(spec: string): Promise<Bind> {
+  try {
+    await askDaemon('GET', '/healthz');
+    return (request) => askDaemon('POST', '/v1/bindings', request);
+  } catch (error) {
+    if (!(error instanceof Problem) || error.code !== 'daemon-unreachable') throw error;
+    if (unlessProblem(() => parseSpec(spec))?.flags.has('strict')) {
+      throw new Problem('cannot-hold', `the request is strict, and we ${error.message}`);
+    }
+    const { bindInProcess } = await import('../../jobs/in-process.ts');
+    return bindInProcess();
+  }
+}

@@ -1,0 +1,48 @@
+import { once } from 'node:events';
+import { request, type IncomingMessage } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { errnoOf } from '../linux/files.ts';
+import { DEFAULT_SOCKET } from '../paths.ts';
+import { Problem, PROBLEMS, type ProblemCode } from '../problem.ts';
+
+const DEFAULT_TIMEOUT_S = 5;
+const MAX_TIMEOUT_S = 3600;
+
+/** Calls the daemon, and throws its refusals as our own. */
+export async function askDaemon<Reply>(
+  method: string,
+  path: string,
+  body?: object,
+): Promise<Reply> {
+  const { status, reply } = await exchange(method, path, body);
+  if (status === 200) return reply as Reply;
+  const { code, detail } = reply as { code: string; detail: string };
+  throw new Problem(code in PROBLEMS ? (code as ProblemCode) : 'internal', detail);
+}
+
+async function exchange(method: string, path: string, body: object | undefined) {
+  const { AFFINITY_SOCKET: socket = '', AFFINITY_TIMEOUT: timeout } = process.env;
+  const socketPath = socket === '' ? DEFAULT_SOCKET : socket;
+  const seconds =
+    Number(timeout) > 0 ? Math.min(Number(timeout), MAX_TIMEOUT_S) : DEFAULT_TIMEOUT_S;
+  try {
+    const call = request({
+      socketPath,
+      method,
+      path,
+      headers: body ? { 'content-type': 'application/json' } : {},
+      agent: false,
+      signal: AbortSignal.timeout(Math.ceil(seconds * 1000)),
+    });
+    const [response] = (await once(call.end(body && JSON.stringify(body)), 'response')) as [
+      IncomingMessage,
+    ];
+    return { status: response.statusCode, reply: await json(response) };
+  } catch (error) {
+    const cause = errnoOf(error) ?? `no answer within ${seconds} s`;
+    throw new Problem(
+      'daemon-unreachable',
+      `cannot reach affinityd at ${socketPath} (${cause}). Is it running?`,
+    );
+  }
+}

@@ -1,0 +1,98 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { MAX_TASKS } from '../binding/step.ts';
+import { MAX_ID } from '../ids/id-set.ts';
+import { ID_KINDS } from '../slurm/translate.ts';
+import { VERSION } from '../version.ts';
+
+type Handler = (options: never, operands: string[]) => Promise<void>;
+
+/** The command line of affinityctl. A command's code is loaded only when it runs. */
+export function buildProgram(): Command {
+  const program = new Command('affinityctl')
+    .description('Shows, plans and checks where tasks run on this node.')
+    .version(VERSION)
+    .option('--json', 'print JSON')
+    .enablePositionalOptions()
+    .exitOverride();
+
+  const command = (name: string, summary: string, load: () => Promise<{ run: Handler }>) =>
+    program
+      .command(name)
+      .description(summary)
+      .option('--json', 'print JSON')
+      .action(async function () {
+        program.setOptionValue('json', this.optsWithGlobals().json);
+        // Each handler declares the shape of the options that are defined for it below.
+        await (await load()).run(this.optsWithGlobals() as never, this.args);
+      });
+
+  describesMachine(
+    command(
+      'topology',
+      'Draw the node, with machine and abstract ids side by side.',
+      () => import('./commands/topology.ts'),
+    ),
+  );
+
+  describesMachine(
+    command(
+      'translate',
+      'Convert a set of ids to another numbering.',
+      () => import('./commands/translate.ts'),
+    )
+      .addOption(
+        new Option('--from <kind>', 'what the value holds').choices(ID_KINDS).makeOptionMandatory(),
+      )
+      .addOption(new Option('--to <kind>', 'what to print').choices(ID_KINDS).makeOptionMandatory())
+      .argument('<value>', 'a list such as 0-3,8, or a hexadecimal mask'),
+  );
+
+  describesMachine(
+    describesStep(
+      command(
+        'plan',
+        'Show where a spec would put each task. Binds nothing.',
+        () => import('./commands/plan.ts'),
+      ),
+    )
+      .option('--cpu-ids <list>', "the step's CPUs in abstract ids, as CPU_IDs in scontrol")
+      .addOption(
+        new Option('--hint <hint>', "srun's option").choices(['multithread', 'nomultithread']),
+      ),
+  );
+
+  describesStep(
+    command('run', 'Start bound tasks here, without Slurm.', () => import('./commands/run.ts')),
+  )
+    .argument('<command...>', 'the program and its arguments')
+    .passThroughOptions();
+
+  return program;
+}
+
+function describesStep(command: Command): Command {
+  return command
+    .requiredOption('-n, --tasks <count>', 'the number of tasks', countUpTo(MAX_TASKS))
+    .requiredOption('--bind <spec>', 'the binding spec, such as relative,map_cpu:1,0')
+    .option('-c, --cpus-per-task <count>', 'CPUs for each task', countUpTo(MAX_ID))
+    .option('--cpus <list>', "the step's CPUs in machine ids");
+}
+
+function describesMachine(command: Command): Command {
+  return command
+    .optionsGroup('The machine (default: this one):')
+    .addOption(new Option('--sysroot <dir>', 'a copy of /sys and /proc').conflicts('xml'))
+    .option('--xml <file>', 'the output of lstopo --of xml')
+    .option('--slurm-version <version>', 'default: the installed one, else the newest')
+    .option('--slurmd-parameters <list>', 'SlurmdParameters, such as l3cache_as_socket')
+    .option('--node-line <settings>', "the node's line, such as 'CPUs=16 ThreadsPerCore=2'")
+    .option('--slurm-conf <file>', 'read the node line and parameters from this file')
+    .option('--node <name>', "the node's name in slurm.conf");
+}
+
+function countUpTo(limit: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= limit) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from 1 to ${limit}.`);
+  };
+}

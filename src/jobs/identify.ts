@@ -1,0 +1,58 @@
+import type { Credentials } from '../linux/addon.ts';
+import { listChildren, readStartTime, readStatus } from '../linux/procfs.ts';
+import type { ProcessId, ProcessStatus } from '../linux/procfs.ts';
+import type { Location, SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import { Problem } from '../problem.ts';
+
+/** A process that the caller is entitled to bind. */
+export interface Target extends ProcessId, ProcessStatus {
+  readonly location: Location;
+  /** Where the caller is; its cpuset limits what it may ask for. */
+  readonly callerLocation: Location;
+}
+
+/** Checks, from the kernel's records alone, that `claimedPid` is the caller's to bind. */
+export function identifyTarget(
+  cgroups: SlurmCgroups,
+  peer: Credentials,
+  claimedPid: number,
+): Target {
+  const caller = readStatus(peer.pid);
+  const callerLocation = cgroups.locate(peer.pid);
+  // The credentials date from the connect; since then the pid may have gone to someone else.
+  if (caller?.effectiveUid !== peer.uid || !callerLocation) {
+    throw new Problem('caller-gone', 'the calling process is gone');
+  }
+  const pid = caller.namespacePids.length > 1 ? findRelative(caller, claimedPid) : claimedPid;
+  // Read first and checked again before any write, so all that follows is of one process.
+  const startTime = pid === undefined ? undefined : readStartTime(pid);
+  const status = pid === undefined ? undefined : readStatus(pid);
+  const location = status && cgroups.locate(status.pid);
+  if (startTime === undefined || !status || status.pid !== pid || !location) {
+    throw new Problem('not-found', `there is no process ${claimedPid}`);
+  }
+  const target = { ...status, startTime, location };
+  if (peer.uid === 0) return { ...target, callerLocation: location };
+
+  if (status.uid !== peer.uid || status.effectiveUid !== peer.uid) {
+    throw new Problem('forbidden', `process ${claimedPid} belongs to another user`);
+  }
+  if (
+    location.step?.path !== callerLocation.step?.path ||
+    location.underSlurm !== callerLocation.underSlurm
+  ) {
+    throw new Problem('forbidden', `process ${claimedPid} is not in the caller's job step`);
+  }
+  return { ...target, callerLocation };
+}
+
+/** A pid from another namespace can name only the caller, an ancestor or a child. */
+function findRelative(caller: ProcessStatus, claimedPid: number): number | undefined {
+  const level = caller.namespacePids.length - 1;
+  const matches = (status: ProcessStatus | undefined) =>
+    status?.namespacePids[level] === claimedPid;
+  for (let status: ProcessStatus | undefined = caller; status; status = readStatus(status.parent)) {
+    if (matches(status)) return status.pid;
+  }
+  return listChildren(caller.pid).find((child) => matches(readStatus(child)));
+}

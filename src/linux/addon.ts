@@ -1,0 +1,36 @@
+import { createRequire } from 'node:module';
+import { messageOf, Problem } from '../problem.ts';
+
+export interface Credentials {
+  readonly pid: number;
+  readonly uid: number;
+}
+
+/** native/addon/addon.cc. A failed system call throws an error with its `errno`. */
+interface Addon {
+  /** Masks are hexadecimal text of any length. */
+  getAffinity(tid: number): string;
+  setAffinity(tid: number, mask: string): void;
+  peerCredentials(fd: number): Credentials;
+  peerHungUp(fd: number): boolean;
+  sendDatagram(socketPath: string, message: string): void;
+}
+
+const require = createRequire(import.meta.url);
+let loaded: Addon | undefined;
+
+/** Loaded on first use, so that offline commands need no native build. */
+export function addon(): Addon {
+  return (loaded ??= require(nativeFile('affinityd.node')) as Addon);
+}
+
+export function nativeFile(name: string): string {
+  try {
+    return require.resolve(`#native/${name}`);
+  } catch (error) {
+    throw new Problem(
+      'internal',
+      `${name} is not built; run "npm run build" (${messageOf(error)})`,
+    );
+  }
+}

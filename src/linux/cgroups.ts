@@ -1,0 +1,93 @@
+import { constants, readFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { IdSet } from '../ids/id-set.ts';
+import type { MachineCpu, NumaId } from '../ids/ids.ts';
+import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
+import { unlessGone } from './files.ts';
+import { parseIds } from './procfs.ts';
+
+/** The two halves of a cpuset, and the kind of id that each holds. */
+interface Resources {
+  cpus: MachineCpu;
+  mems: NumaId;
+}
+export type Resource = keyof Resources;
+export type ResourceSet<R extends Resource> = IdSet<Resources[R]>;
+
+/** One mounted cgroup hierarchy. Paths are as /proc/PID/cgroup shows them. */
+export class Hierarchy {
+  constructor(
+    readonly version: CgroupVersion,
+    /** Its name in /proc/PID/cgroup: a v1 controller, or empty for v2. */
+    readonly controller: string,
+    private readonly mountPoint: string,
+    /** The cgroup that the mount shows, which in a container is not the root. */
+    private readonly mountRoot = '/',
+  ) {}
+
+  folder(path: string): string {
+    const hidden = this.mountRoot !== '/' && path.startsWith(this.mountRoot) ? this.mountRoot : '';
+    return this.mountPoint + path.slice(hidden.length);
+  }
+
+  /** What was written to a cpuset. Empty means "inherit"; undefined, that there is no cpuset. */
+  requested<R extends Resource>(path: string, resource: R): ResourceSet<R> | undefined {
+    return this.#readSet(path, `cpuset.${resource}`);
+  }
+
+  /** What the kernel grants, from the nearest cgroup at or above `path` that has a cpuset. */
+  effective<R extends Resource>(path: string, resource: R): ResourceSet<R> | undefined {
+    const file =
+      this.version === 1 ? `cpuset.effective_${resource}` : `cpuset.${resource}.effective`;
+    const granted = this.#readSet<Resources[R]>(path, file);
+    return granted ?? (path === '/' ? undefined : this.effective(dirname(path), resource));
+  }
+
+  /** Asynchronous, because the kernel moves tasks and pages before it returns. */
+  async write<R extends Resource>(path: string, resource: R, ids: ResourceSet<R>): Promise<void> {
+    await writeFile(`${this.folder(path)}/cpuset.${resource}`, `${ids}\n`, {
+      flag: constants.O_WRONLY,
+    });
+  }
+
+  processes(path: string): number[] {
+    return parseIds(this.#read(path, 'cgroup.procs') ?? '');
+  }
+
+  #readSet<Id extends number>(path: string, file: string): IdSet<Id> | undefined {
+    const text = this.#read(path, file);
+    return text === undefined ? undefined : IdSet.parse(text);
+  }
+
+  #read(path: string, file: string): string | undefined {
+    return unlessGone(() => readFileSync(`${this.folder(path)}/${file}`, 'utf8'));
+  }
+}
+
+export interface Hierarchies {
+  readonly cpuset: Hierarchy;
+  /** On v1, Slurm tracks jobs here even when it makes no cpusets. */
+  readonly freezer: Hierarchy | undefined;
+}
+
+/** Finds the hierarchies in the text of /proc/self/mountinfo. */
+export function findHierarchies(mountinfo: string): Hierarchies {
+  const mounts = mountinfo.split('\n').map((line) => {
+    const [mount = '', filesystem = ''] = line.split(' - ');
+    const [, , , root = '/', point = ''] = mount.split(' ');
+    const [type, , options = ''] = filesystem.split(' ');
+    return { root, point, type, options: options.split(',') };
+  });
+  const v1 = (controller: string) => {
+    const mount = mounts.find((m) => m.type === 'cgroup' && m.options.includes(controller));
+    return mount && new Hierarchy(1, controller, mount.point, mount.root);
+  };
+  const cpuset = v1('cpuset');
+  if (cpuset) return { cpuset, freezer: v1('freezer') };
+  const unified = mounts.find((mount) => mount.type === 'cgroup2');
+  return {
+    cpuset: new Hierarchy(2, '', unified?.point ?? '/sys/fs/cgroup', unified?.root),
+    freezer: undefined,
+  };
+}

@@ -1,0 +1,75 @@
+import { execFile } from 'node:child_process';
+import { stat } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { messageOf, Problem } from '../problem.ts';
+import { readConf, type ConfLine, type ReadText } from '../slurm/conf-syntax.ts';
+import { setting } from '../slurm/slurm-conf.ts';
+import { SlurmVersion } from '../slurm/version.ts';
+
+const VERSION_TIMEOUT_MS = 15_000;
+
+const USUAL_PREFIXES = ['/usr', '/usr/local', '/opt/slurm'];
+
+/** In Slurm's order. A configless slurmd keeps its copy in the last two. */
+const USUAL_CONFS = [
+  '/etc/slurm/slurm.conf',
+  '/etc/slurm-llnl/slurm.conf',
+  '/usr/local/etc/slurm.conf',
+  '/opt/slurm/etc/slurm.conf',
+  '/run/slurm/conf/slurm.conf',
+  '/var/spool/slurmd/conf-cache/slurm.conf',
+];
+
+export function confCandidates(): string[] {
+  return [process.env.SLURM_CONF ?? [], USUAL_CONFS].flat();
+}
+
+export function slurmdCandidates(): string[] {
+  const onPath = (process.env.PATH ?? '')
+    .split(delimiter)
+    .filter((folder) => folder.startsWith('/'));
+  const folders = new Set([...onPath, ...USUAL_PREFIXES.map((prefix) => `${prefix}/sbin`)]);
+  return [...folders].map((folder) => join(folder, 'slurmd'));
+}
+
+export async function firstExisting(paths: readonly string[]): Promise<string | undefined> {
+  const found = await Promise.all(paths.map((path) => stat(path).catch(() => undefined)));
+  return paths.find((_, index) => found[index]?.isFile());
+}
+
+export async function askVersion(slurmd: string): Promise<SlurmVersion> {
+  try {
+    const options = { timeout: VERSION_TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
+    return SlurmVersion.parse((await promisify(execFile)(slurmd, ['-V'], options)).stdout);
+  } catch (error) {
+    throw new Problem(
+      'unreadable-input',
+      `cannot learn Slurm's version from ${slurmd}: ${messageOf(error)}`,
+    );
+  }
+}
+
+/** The names by which slurm.conf may know this host. */
+export function hostNames(): string[] {
+  const full = hostname();
+  return [...new Set([full.replace(/\..*/, ''), full, 'localhost'])];
+}
+
+export interface SlurmFiles {
+  readonly path: string;
+  readonly slurmConf: readonly ConfLine[];
+  /** Undefined where there is no such file. */
+  readonly cgroupConf: readonly ConfLine[] | undefined;
+}
+
+/** Reads slurm.conf and the files that Slurm expects beside it. */
+export async function readSlurmFiles(path: string, read: ReadText): Promise<SlurmFiles> {
+  const slurmConf = await readConf(path, read);
+  const beside = async (name: string) => {
+    const file = await firstExisting([join(dirname(path), name)]);
+    return file === undefined ? undefined : readConf(file, read, setting(slurmConf, 'ClusterName'));
+  };
+  return { path, slurmConf, cgroupConf: await beside('cgroup.conf') };
+}

@@ -1,0 +1,57 @@
+import { blaming } from '../problem.ts';
+import { recordKind, type ConfLine } from './conf-syntax.ts';
+import { Hostlist } from './hostlist.ts';
+import { resolveNodeLine, type NodeLine } from './node-line.ts';
+
+/** Lines whose keys describe the thing that the line names, not the cluster. */
+const RECORDS = new Set(['nodename', 'partitionname', 'downnodes', 'nodeset', 'frontendname']);
+
+/** The line that decides a cluster-wide key: the last one to set it. */
+export function lineSetting(lines: readonly ConfLine[], key: string): ConfLine | undefined {
+  const lower = key.toLowerCase();
+  return lines.findLast((line) => line.settings.has(lower) && !RECORDS.has(recordKind(line) ?? ''));
+}
+
+export function setting(lines: readonly ConfLine[], key: string): string | undefined {
+  return lineSetting(lines, key)?.settings.get(key.toLowerCase());
+}
+
+/** The lines of one kind, each with the DEFAULT lines above it folded in. */
+export function records(
+  lines: readonly ConfLine[],
+  kind: 'nodename' | 'partitionname',
+): ConfLine[] {
+  let defaults = new Map<string, string>();
+  return lines
+    .filter((line) => recordKind(line) === kind)
+    .flatMap((line) => {
+      const settings = new Map([...defaults, ...line.settings]);
+      if (settings.get(kind)?.toUpperCase() !== 'DEFAULT') return [{ ...line, settings }];
+      defaults = settings;
+      return [];
+    });
+}
+
+/** Finds a node as slurmd does: by its name, else by its `NodeHostname`. */
+export function findNode(
+  lines: readonly ConfLine[],
+  candidates: readonly string[],
+): { name: string; line: NodeLine } | undefined {
+  const nodes = records(lines, 'nodename').map(({ where, settings }) =>
+    blaming(where, () => ({
+      line: resolveNodeLine(settings, where),
+      nodename: new Hostlist(settings.get('nodename') ?? ''),
+      nodehostname: new Hostlist(settings.get('nodehostname') ?? ''),
+    })),
+  );
+  for (const candidate of candidates) {
+    for (const key of ['nodename', 'nodehostname'] as const) {
+      for (const node of nodes) {
+        const index = node[key].indexOf(candidate);
+        if (index === undefined) continue;
+        return { name: node.nodename.names()[index] ?? candidate, line: node.line };
+      }
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,32 @@
+import { defineConfig } from 'vitest/config';
+
+const MINUTE = 60_000;
+
+export default defineConfig({
+  test: {
+    // Each lab file boots a guest, and a guest keeps at least one core busy.
+    maxWorkers: 2,
+    projects: [
+      {
+        test: {
+          name: 'main',
+          include: ['test/**/*.test.js'],
+          exclude: ['test/lab/**'],
+          testTimeout: MINUTE,
+          hookTimeout: MINUTE,
+          expect: { requireAssertions: true, poll: { timeout: 15_000 } },
+        },
+      },
+      {
+        test: {
+          name: 'lab',
+          include: ['test/lab/**/*.test.js'],
+          globalSetup: 'test/lab/images.js',
+          testTimeout: 4 * MINUTE,
+          hookTimeout: 6 * MINUTE,
+          expect: { requireAssertions: true, poll: { timeout: MINUTE, interval: 500 } },
+        },
+      },
+    ],
+  },
+});
