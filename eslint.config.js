@@ -27,7 +27,7 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/restrict-template-expressions': [
         'error',
-        { allowNumber: true, allow: [{ from: 'file', name: 'IdSet' }] },
+        { allowNumber: true, allow: ['IdSet', 'CpuSet', 'NumaSet', 'ResourceSet', 'SlurmVersion'] },
       ],
       '@typescript-eslint/switch-exhaustiveness-check': [
         'error',

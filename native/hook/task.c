@@ -6,20 +6,11 @@
 
 // What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
 static const char *const FORWARDED[] = {
-    REQUEST_VARIABLE,
-    "SLURM_LOCALID",
-    "SLURM_GTIDS",
-    "SLURM_STEP_ID",
-    "SLURM_STEP_NUM_TASKS",
-    "SLURM_STEP_NUM_NODES",
-    "SLURM_CPUS_PER_TASK",
-    "SLURM_THREADS_PER_CORE",
-    "SLURM_CPU_BIND_TYPE",
-    "SLURM_CPU_BIND_LIST",
-    "SLURM_MEM_BIND_TYPE",
-    "SLURM_EXTERNAL_LAUNCHER",
-    "OMPI_TOOL_NAME",
-    "GOMP_CPU_AFFINITY",
+    REQUEST_VARIABLE,      "SLURM_LOCALID",          "SLURM_GTIDS",
+    "SLURM_STEP_ID",       "SLURM_STEP_NUM_TASKS",   "SLURM_STEP_NUM_NODES",
+    "SLURM_CPUS_PER_TASK", "SLURM_THREADS_PER_CORE", "SLURM_CPU_BIND_TYPE",
+    "SLURM_CPU_BIND_LIST", "SLURM_MEM_BIND_TYPE",    "SLURM_EXTERNAL_LAUNCHER",
+    "OMPI_TOOL_NAME",      "GOMP_CPU_AFFINITY",
 };
 
 static const char *variable(const struct task *task, const char *name) {

@@ -1,4 +1,4 @@
-import fastify, { type FastifyBaseLogger } from 'fastify';
+import fastify, { LogController, type FastifyBaseLogger } from 'fastify';
 import type { Services } from '../jobs/services.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
@@ -15,7 +15,7 @@ const IDLE_TIMEOUT_MS = 30_000;
 export function buildApp(services: Services, log: FastifyBaseLogger): Api {
   const api: Api = fastify({
     loggerInstance: log,
-    disableRequestLogging: true,
+    logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: MAX_BODY_BYTES,
     connectionTimeout: IDLE_TIMEOUT_MS,
     requestTimeout: IDLE_TIMEOUT_MS,

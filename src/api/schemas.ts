@@ -5,8 +5,6 @@ import { MAX_ID } from '../ids/id-set.ts';
 import { oneOf } from '../schema.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
 
-const { Optional } = Type;
-
 /** A mistyped field must be refused, not dropped. */
 export const Closed = <Fields extends TProperties>(fields: Fields) =>
   Type.Object(fields, { additionalProperties: false });
@@ -31,9 +29,9 @@ export const TopologyReply = Type.Object({
   dies: Type.Array(IdList),
   l3Caches: Type.Array(IdList),
   numaNodes: Type.Array(
-    Type.Object({ id: Type.Integer(), cpus: IdList, memoryMiB: Optional(Type.Integer()) }),
+    Type.Object({ id: Type.Integer(), cpus: IdList, memoryMiB: Type.Optional(Type.Integer()) }),
   ),
-  cores: Type.Array(Type.Object({ cpus: IdList, kind: Optional(Type.String()) })),
+  cores: Type.Array(Type.Object({ cpus: IdList, kind: Type.Optional(Type.String()) })),
   slurm: Type.Object({
     version: Type.String(),
     parameters: Type.Array(Type.String()),
@@ -52,11 +50,11 @@ export const Translation = Closed({
 export const TranslationReply = Type.Object({ ...Translation.properties, result: Type.String() });
 
 export const PlanBody = Closed({
-  cpuIds: Optional(IdList),
-  cpus: Optional(IdList),
+  cpuIds: Type.Optional(IdList),
+  cpus: Type.Optional(IdList),
   tasks: Tasks,
-  cpusPerTask: Optional(CpusPerTask),
-  oneThreadPerCore: Optional(Type.Boolean()),
+  cpusPerTask: Type.Optional(CpusPerTask),
+  oneThreadPerCore: Type.Optional(Type.Boolean()),
   bind: Type.String(),
 });
 
@@ -79,25 +77,25 @@ export const PlanReply = Type.Object({
 
 export const BindingBody = Closed({
   pid: Type.Integer({ minimum: 1, maximum: 2 ** 22 }),
-  spec: Optional(Type.String()),
-  localId: Optional(Type.Integer({ minimum: 0, maximum: MAX_TASKS - 1 })),
-  tasks: Optional(Tasks),
-  cpusPerTask: Optional(CpusPerTask),
-  cpus: Optional(IdList),
-  env: Optional(Variables),
-  setsMemoryPolicy: Optional(Type.Boolean()),
+  spec: Type.Optional(Type.String()),
+  localId: Type.Optional(Type.Integer({ minimum: 0, maximum: MAX_TASKS - 1 })),
+  tasks: Type.Optional(Tasks),
+  cpusPerTask: Type.Optional(CpusPerTask),
+  cpus: Type.Optional(IdList),
+  env: Type.Optional(Variables),
+  setsMemoryPolicy: Type.Optional(Type.Boolean()),
 });
 
 export const BindingReply = Type.Object({
   bound: Type.Boolean(),
-  job: Optional(Type.Integer()),
-  step: Optional(Type.String()),
-  cpus: Optional(IdList),
-  abstractCpus: Optional(IdList),
-  memory: Optional(IdList),
-  hold: Optional(oneOf(HOLDS)),
-  fenced: Optional(Type.Boolean()),
-  whyNotFenced: Optional(Type.String()),
+  job: Type.Optional(Type.Integer()),
+  step: Type.Optional(Type.String()),
+  cpus: Type.Optional(IdList),
+  abstractCpus: Type.Optional(IdList),
+  memory: Type.Optional(IdList),
+  hold: Type.Optional(oneOf(HOLDS)),
+  fenced: Type.Optional(Type.Boolean()),
+  whyNotFenced: Type.Optional(Type.String()),
   export: Variables,
   unset: Type.Array(Type.String()),
   messages: Type.Array(Type.String()),

@@ -23,7 +23,7 @@ export function describeNode({ topology, numbering, slurm }: Machine, width: num
   ];
   const sentences = [
     counts.join(', ') + (offline.isEmpty ? '' : ` (offline: ${offline})`),
-    `Slurm ${slurm.version.toString()}: ${formatGeometry(numbering.geometry)}`,
+    `Slurm ${slurm.version}: ${formatGeometry(numbering.geometry)}`,
   ];
   if (!numbering.hardware.regular) {
     sentences.push(

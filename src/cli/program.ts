@@ -23,7 +23,7 @@ export function buildProgram(): Command {
       .action(async function () {
         program.setOptionValue('json', this.optsWithGlobals().json);
         // Each handler declares the shape of the options that are defined for it below.
-        await (await load()).run(this.optsWithGlobals() as never, this.args);
+        await (await load()).run(this.optsWithGlobals<never>(), this.args);
       });
 
   describesMachine(

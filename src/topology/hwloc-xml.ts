@@ -1,15 +1,15 @@
-import { XMLParser, XMLValidator } from 'fast-xml-parser';
+import { SaxesParser } from 'saxes';
 import { IdSet, MAX_ID } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
+import { messageOf } from '../problem.ts';
 import { quote } from '../text.ts';
 import { singleNumaNode, type CoreKind, type NumaNode, type Topology } from './topology.ts';
 
-/** The parts of hwloc's XML that we read. Formats 1, 2 and 3 share them. */
 interface Element {
-  readonly $?: Readonly<Partial<Record<string, string>>>;
-  readonly object?: readonly Element[];
-  readonly info?: readonly Element[];
-  readonly cpukind?: readonly Element[];
+  readonly name: string;
+  readonly attributes: Readonly<Partial<Record<string, string>>>;
+  readonly parent: Element | undefined;
+  readonly children: Element[];
 }
 
 const CORE_KINDS = new Map<string | undefined, CoreKind>([
@@ -19,8 +19,9 @@ const CORE_KINDS = new Map<string | undefined, CoreKind>([
 
 /** Reads the output of `lstopo --of xml`. Its document order is already the logical order. */
 export function parseHwlocXml(text: string): Topology {
-  const document = parseDocument(text);
-  const objects = descendants(document);
+  const elements = parseElements(text);
+  const named = (name: string) => elements.filter((element) => element.name === name);
+  const objects = named('object');
   const ofType = (...types: string[]) => objects.filter((o) => types.includes(typeOf(o)));
 
   const threads = ofType('PU').map((pu) => osIndex(pu) as MachineCpu);
@@ -31,7 +32,7 @@ export function parseHwlocXml(text: string): Topology {
       .map((object) => cpusOf(object).intersect(online))
       .filter((cpus) => !cpus.isEmpty);
 
-  const kinds = (document.cpukind ?? []).map((element) => ({
+  const kinds = named('cpukind').map((element) => ({
     cpus: cpusOf(element),
     kind: CORE_KINDS.get(infoOf(element, 'CoreType')),
   }));
@@ -42,7 +43,9 @@ export function parseHwlocXml(text: string): Topology {
   const packages = setsOf('Package', 'Socket');
   return {
     online,
-    offline: cpusOf(objects[0] ?? {}, 'complete_cpuset').without(online),
+    offline: IdSet.union(ofType('Machine').map((root) => cpusOf(root, 'complete_cpuset'))).without(
+      online,
+    ),
     packages: packages.length > 0 ? packages : [online],
     dies: setsOf('Die'),
     l3Caches: setsOf('L3Cache'),
@@ -51,42 +54,43 @@ export function parseHwlocXml(text: string): Topology {
   };
 }
 
-function parseDocument(text: string): Element {
-  const xml = text.trimStart();
-  const verdict = XMLValidator.validate(xml);
-  if (verdict !== true) {
-    const complete = xml.trimEnd().endsWith('</topology>') || !xml.includes('<topology');
-    throw new Error(
-      complete
-        ? `not valid XML at line ${verdict.err.line}: ${quote(verdict.err.msg)}`
-        : 'the XML is cut off: it does not end with </topology>',
-    );
-  }
-  const parser = new XMLParser({
-    ignoreAttributes: false,
-    attributesGroupName: '$',
-    attributeNamePrefix: '',
-    processEntities: false,
-    isArray: (name, _path, _isLeaf, isAttribute) => !isAttribute && name !== 'topology',
+/** Every element, in document order. */
+function parseElements(text: string): Element[] {
+  const elements: Element[] = [];
+  let open: Element | undefined;
+  const parser = new SaxesParser();
+  parser.on('opentag', ({ name, attributes }) => {
+    const element = { name, attributes, parent: open, children: [] };
+    open?.children.push(element);
+    elements.push((open = element));
   });
-  const { topology } = parser.parse(xml) as { topology?: Element };
-  if (!topology) throw new Error('not an hwloc topology: there is no <topology> element');
-  const version = topology.$?.version ?? '1.0';
+  parser.on('closetag', () => (open = open?.parent));
+  try {
+    parser.write(text.trimStart()).close();
+  } catch (error) {
+    const cutOff = elements.length > 0 && !text.includes('</topology>');
+    const cause = cutOff ? 'it is cut off before </topology>' : messageOf(error);
+    throw new Error(`not valid XML: ${cause}`, { cause: error });
+  }
+
+  const [root] = elements;
+  if (root?.name !== 'topology') throw new Error('not from hwloc: it has no <topology> element');
+  const version = root.attributes.version ?? '1.0';
   if (!/^[123]\./.test(version)) {
     throw new Error(`hwloc XML format ${quote(version)} is not supported; formats 1 to 3 are`);
   }
-  return topology;
+  return elements;
 }
 
 /** hwloc gives memory-only nodes the CPUs near them; a CPU's own node is the smallest with it. */
 function numaNodes(elements: readonly Element[], online: CpuSet): NumaNode[] {
   if (elements.length === 0) return [singleNumaNode(online)];
-  const statesMemory = elements.some((element) => element.$?.local_memory !== undefined);
+  const statesMemory = elements.some((element) => element.attributes.local_memory !== undefined);
   const nodes = elements.map((element) => ({
     id: osIndex(element) as NumaId,
     cpus: cpusOf(element),
     memoryMiB: statesMemory
-      ? Math.floor(Number(element.$?.local_memory ?? 0) / 2 ** 20)
+      ? Math.floor(Number(element.attributes.local_memory ?? 0) / 2 ** 20)
       : undefined,
     distances: new Map<NumaId, number>(),
   }));
@@ -98,26 +102,23 @@ function numaNodes(elements: readonly Element[], online: CpuSet): NumaNode[] {
   return nodes.sort((a, b) => a.id - b.id);
 }
 
-function descendants(element: Element): Element[] {
-  return (element.object ?? []).flatMap((child) => [child, ...descendants(child)]);
-}
-
-function typeOf({ $ = {} }: Element): string {
+function typeOf({ attributes: { type = '', depth = '' } }: Element): string {
   // Format 1 has one type for all caches.
-  return $.type === 'Cache' ? `L${$.depth ?? ''}Cache` : ($.type ?? '');
+  return type === 'Cache' ? `L${depth}Cache` : type;
 }
 
 function cpusOf(element: Element, attribute = 'cpuset'): CpuSet {
   // "0xf...f" stands for every CPU above those listed, which says nothing about this machine.
-  return IdSet.parseMask((element.$?.[attribute] ?? '0').replace(/^0xf\.\.\.f/, '0'));
+  return IdSet.parseMask((element.attributes[attribute] ?? '0').replace(/^0xf\.\.\.f/, '0'));
 }
 
 function infoOf(element: Element, name: string): string | undefined {
-  return element.info?.find((info) => info.$?.name === name)?.$?.value;
+  return element.children.find((child) => child.name === 'info' && child.attributes.name === name)
+    ?.attributes.value;
 }
 
 function osIndex(element: Element): number {
-  const text = element.$?.os_index ?? '';
+  const text = element.attributes.os_index ?? '';
   if (/^\d+$/.test(text) && Number(text) <= MAX_ID) return Number(text);
   throw new Error(`a ${typeOf(element)} object has os_index ${quote(text)}`);
 }

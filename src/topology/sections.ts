@@ -27,13 +27,11 @@ export function sectionsOf(topology: Topology): Section[] {
     return [place.package, place.die, place.numaNode?.id, place.l3].join();
   });
   return [...groups.values()].flatMap((cores) =>
-    cores
-      .slice(0, 1)
-      .map((first) => ({
-        ...placeOf(first),
-        cores,
-        cpus: IdSet.union(cores.map((core) => core.cpus)),
-      })),
+    cores.slice(0, 1).map((first) => ({
+      ...placeOf(first),
+      cores,
+      cpus: IdSet.union(cores.map((core) => core.cpus)),
+    })),
   );
 }
 

@@ -1,0 +1,139 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { afterAll, beforeAll, inject } from 'vitest';
+import { imageFolder } from './targets.js';
+
+const HERE = import.meta.dirname;
+
+/** Installs affinityd from the second disk, and wires the hook in as the README says. */
+const INSTALL = `
+  mount -m -o ro /dev/vdb /mnt/payload
+  cd /mnt/payload
+  cp -r usr/bin usr/local /usr/ && cp -r usr/lib/systemd /usr/lib/ && cp -r etc /
+  mount -m --bind usr/lib/affinityd /usr/lib/affinityd
+  printf '%s=/usr/bin/affinity-hook\\n' TaskProlog Prolog Epilog >/etc/slurm/site.lines
+  systemctl start affinityd`;
+
+/** A QEMU machine with real Slurm, which runs one shell script at a time. */
+class Guest {
+  #scripts = 0;
+  #queue = Promise.resolve();
+
+  async boot({ suite, cgroup }, { shape, order = 'roundrobin', gpus = 0, numa = 1 }) {
+    this.folder = mkdtempSync(join(tmpdir(), 'affinityd-guest-'));
+    this.share = join(this.folder, 'share');
+    mkdirSync(this.share);
+    const port = join(this.folder, 'agent.sock');
+    const ready = new Promise((resolve) => {
+      // run-guest boots again after a panic, so more than one QEMU may connect.
+      this.server = createServer(async (socket) => {
+        const replies = createInterface({ input: socket })[Symbol.asyncIterator]();
+        if ((await replies.next()).value === 'ready') resolve({ socket, replies });
+      }).listen(port);
+    });
+    this.qemu = spawn(join(HERE, 'run-guest'), [
+      ...['-t', shape, '-n', order, '-g', gpus, '-m', numa, '-d', this.share, '-T', 3600],
+      ...(cgroup === 1 ? ['-1'] : []),
+      ...[imageFolder(suite), join(HERE, 'agent')],
+      ...['-drive', `id=payload,file=${inject('payloadDisk')},format=raw,if=none,readonly=on`],
+      ...['-device', 'virtio-blk-pci,bus=pcie.0,drive=payload'],
+      ...['-chardev', `socket,id=agent,path=${port}`],
+      ...['-device', 'virtio-serial-pci,bus=pcie.0', '-device', 'virtserialport,chardev=agent'],
+    ]);
+    let log = '';
+    this.qemu.stderr.on('data', (text) => (log += text));
+    this.exited = once(this.qemu, 'exit');
+    this.agent = await Promise.race([ready, this.exited.then(() => undefined)]);
+    if (!this.agent) throw new Error(`the guest did not boot:\n${log}`);
+  }
+
+  async shutDown() {
+    this.qemu.kill();
+    await this.exited;
+    this.server.close();
+    rmSync(this.folder, { recursive: true });
+  }
+
+  /** Runs a script as root, and gives its status and output. */
+  attempt(script) {
+    const name = `script-${++this.#scripts}`;
+    writeFileSync(join(this.share, name), script);
+    return (this.#queue = this.#queue.then(async () => {
+      this.agent.socket.write(`${name}\n`);
+      const status = Number((await this.agent.replies.next()).value);
+      const read = (ending) => readFileSync(join(this.share, `${name}.${ending}`), 'utf8');
+      return { status, stdout: read('out'), stderr: read('err') };
+    }));
+  }
+
+  /** Runs a script that must succeed, and gives its standard output. */
+  async run(script) {
+    const { status, stdout, stderr } = await this.attempt(`set -e\n${script}`);
+    if (status !== 0) throw new Error(`${script}\nexited with ${status}:\n${stdout}${stderr}`);
+    return stdout.trim();
+  }
+
+  /** Makes an allocation for alice, and gives its job id. */
+  async allocate(options) {
+    const output = await this.run(as('alice', `salloc --no-shell -I60 ${options} 2>&1`));
+    return Number(/Granted job allocation (\d+)/.exec(output)[1]);
+  }
+
+  /** The abstract CPUs that the controller gave a job, for each node. */
+  async cpuIds(job) {
+    const details = await this.run(`scontrol -d show job ${job}`);
+    return [...details.matchAll(/CPU_IDs=(\S+)/g)].map((match) => match[1]);
+  }
+
+  /** Runs srun as alice, with a spec. `tasks` holds what `where` printed. */
+  async srun(spec, options) {
+    const result = await this.attempt(as('alice', `SLURM_AFFINITY_BIND='${spec}' srun ${options}`));
+    return { ...result, ...tasksIn(result.stdout) };
+  }
+
+  async cancelJobs() {
+    await this.run(
+      `scancel -u alice; scancel -u bob; while [ -n "$(squeue -h)" ]; do sleep 0.3; done`,
+    );
+  }
+
+  /** Restarts Slurm with these lines in cgroup.conf and in slurm.conf. */
+  async restartSlurm({ cgroupConf, lines = [] } = {}) {
+    await this.run(`
+      ${cgroupConf ? `printf '%s\\n' ${cgroupConf} >` : 'cp /lab/.run/cgroup.conf '}/etc/slurm/cgroup.conf
+      lab-slurm ${lines.map(shellQuote).join(' ')}`);
+  }
+}
+
+/** Boots a guest for the enclosing `describe`, with affinityd and then Slurm started. */
+export function useGuest(target, { install = INSTALL, ...machine }) {
+  const guest = new Guest();
+  beforeAll(async () => {
+    await guest.boot(target, machine);
+    await guest.run(`${install}\nlab-slurm`);
+  });
+  afterAll(() => guest.shutDown());
+  return guest;
+}
+
+export function shellQuote(text) {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** Wraps a script to run as an ordinary user. The deadline allows for an emulated CPU. */
+export function as(user, script) {
+  const identity = `setpriv --reuid=${user} --regid=${user} --init-groups`;
+  return `${identity} env HOME=/home/${user} USER=${user} AFFINITY_TIMEOUT=30 bash -c ${shellQuote(script)}`;
+}
+
+/** The lines that `where` printed, by node and task, and just their CPUs. */
+export function tasksIn(output) {
+  const tasks = (output.match(/^\{"task".*$/gm) ?? []).map((line) => JSON.parse(line));
+  tasks.sort((a, b) => a.node.localeCompare(b.node) || a.task - b.task);
+  return { tasks, cpus: tasks.map((task) => task.cpus) };
+}
