@@ -18,7 +18,8 @@
   'targets': [
     {
       'target_name': 'affinityd',
-      'sources': ['native/addon/addon.cc'],
+      'sources': ['native/addon/addon.cc', 'native/addon/nvml.cc'],
+      'libraries': ['-ldl'],
       'include_dirs': ['<!(node -p "require(\'node-addon-api\').include_dir")'],
       'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS'],
       'cflags_cc!': ['-fno-exceptions'],
@@ -30,5 +31,17 @@
       'ldflags': ['<(static_flag)'],
       'ldflags!': ['-rdynamic'],
     },
+  ],
+  'conditions': [
+    ['"<!(test -e /usr/include/slurm/spank.h && echo yes || echo no)" == "yes"', {
+      'targets': [
+        {
+          'target_name': 'affinity',
+          'type': 'loadable_module',
+          'product_extension': 'so',
+          'sources': ['native/spank/plugin.c', '<@(client_sources)'],
+        },
+      ],
+    }],
   ],
 }

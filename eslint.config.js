@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-const PURE = ['ids', 'topology', 'slurm', 'binding', 'findings'];
+const PURE = ['ids', 'topology', 'slurm', 'binding', 'findings', 'picture', 'advice'];
 const EFFECTS = ['linux', 'gpu', 'jobs'];
 const EDGES = ['api', 'cli'];
 

@@ -36,7 +36,7 @@ async function bundle() {
   const { build } = await import('esbuild');
   rmSync('dist', { recursive: true, force: true });
   await build({
-    entryPoints: ['daemon/affinityd.ts', 'daemon/affinityctl.ts'],
+    entryPoints: ['daemon/affinityd.ts', 'daemon/affinityctl.ts', 'daemon/nvml-probe.ts'],
     outdir: 'dist',
     bundle: true,
     // Each command loads only the chunks that it needs.

@@ -35,6 +35,9 @@ export function stage(root) {
     const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.js "$@"\n`;
     writeFileSync(vacate(`/usr/bin/${name}`), launcher, { mode: 0o755 });
   }
+  copyAll('daemon/slurm', '/usr/share/affinityd/slurm');
+  copyAll('native/hook', '/usr/share/affinityd/hook');
+  copyAll('native/spank', '/usr/share/affinityd/spank');
   copyAll('systemd', '/usr/lib/systemd/system');
   const config = '/etc/affinityd/affinityd.toml';
   if (!existsSync(join(root, config))) copy('daemon/affinityd.toml', config);

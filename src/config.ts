@@ -1,11 +1,14 @@
 import { Type, type Static, type TProperties } from '@sinclair/typebox';
 import { Value, ValueErrorType, type ValueError } from '@sinclair/typebox/value';
 import { parse } from 'smol-toml';
+import { HOLDS, parseSpec } from './binding/spec.ts';
+import { IdSet } from './ids/id-set.ts';
 import { DEFAULT_SOCKET } from './paths.ts';
 import { blaming } from './problem.ts';
 import { oneOf } from './schema.ts';
 import { SlurmVersion } from './slurm/version.ts';
 import { quote } from './text.ts';
+import { normalisePci } from './topology/devices.ts';
 
 const section = <Keys extends TProperties>(keys: Keys) =>
   Type.Object(keys, { additionalProperties: false, default: {} });
@@ -13,6 +16,13 @@ const path = (fallback?: string) =>
   Type.String({
     pattern: '^/.*[^/]$',
     description: 'an absolute path with no / at its end',
+    default: fallback,
+  });
+const seconds = (fallback?: number) =>
+  Type.Number({
+    minimum: 0.05,
+    maximum: 3600,
+    description: 'a number of seconds from 0.05 to 3600',
     default: fallback,
   });
 
@@ -27,7 +37,25 @@ export const ConfigSchema = section({
     node: Type.Optional(Type.String()),
     version: Type.Optional(Type.String({ description: 'a version in quotes, such as "24.11.5"' })),
   }),
-  cgroup: section({ base: Type.Optional(path()) }),
+  cgroup: section({
+    base: Type.Optional(path()),
+    write_allocations: Type.Boolean({ default: false }),
+  }),
+  binding: section({
+    default: Type.Optional(Type.String()),
+    cpu_bind_hold: oneOf(HOLDS, { default: 'observe' }),
+  }),
+  gpu: section({
+    nvml_library: Type.Optional(Type.String({ minLength: 1 })),
+    nvml_timeout: Type.Optional(seconds()),
+    locality: Type.Record(Type.String(), Type.String(), { default: {} }),
+  }),
+  audit: section({
+    interval: seconds(2),
+    pile_up_after: seconds(6),
+    respread: Type.Boolean({ default: false }),
+    oversubscribed: Type.Boolean({ default: false }),
+  }),
 });
 
 export type Config = Static<typeof ConfigSchema>;
@@ -41,6 +69,12 @@ export function parseConfig(text: string, file: string): Config {
     }
     const { version } = config.slurm;
     if (version !== undefined) blaming('slurm.version', () => SlurmVersion.parse(version));
+    const spec = config.binding.default;
+    if (spec !== undefined) blaming('binding.default', () => parseSpec(spec));
+    for (const [pci, cpus] of Object.entries(config.gpu.locality)) {
+      if (!normalisePci(pci)) throw new Error(`gpu.locality: ${quote(pci)} is not a PCI address`);
+      blaming(`gpu.locality."${pci}"`, () => IdSet.parse(cpus));
+    }
     return config;
   });
 }

@@ -12,6 +12,8 @@
 #include <string>
 
 #include "cpu_mask.h"
+#include "nvml.h"
+#include "sweep.h"
 
 namespace {
 
@@ -95,6 +97,10 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("peerCredentials", Napi::Function::New<PeerCredentials>(env));
   exports.Set("peerHungUp", Napi::Function::New<PeerHungUp>(env));
   exports.Set("sendDatagram", Napi::Function::New<SendDatagram>(env));
+  exports.Set("queryNvml", Napi::Function::New<QueryNvml>(env));
+  exports.Set("readFiles", Napi::Function::New<MapInBackground<ReadFile>::Call>(env));
+  exports.Set("groupByMask", Napi::Function::New<MapInBackground<GroupByMask>::Call>(env));
+  exports.Set("groupFilesByMask", Napi::Function::New<MapInBackground<GroupFileByMask>::Call>(env));
   return exports;
 }
 

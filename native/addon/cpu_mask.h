@@ -11,6 +11,9 @@
 // Calls that return false leave the cause in errno.
 class CpuMask {
  public:
+  CpuMask() = default;
+  explicit CpuMask(const std::vector<unsigned long> &words) : words_(words) {}
+
   bool ReadFrom(pid_t tid) {
     // EINVAL means that the kernel's masks are longer than ours.
     while (sched_getaffinity(tid, Bytes(), Set()) != 0) {
@@ -21,6 +24,8 @@ class CpuMask {
   }
 
   bool ApplyTo(pid_t tid) { return sched_setaffinity(tid, Bytes(), Set()) == 0; }
+
+  bool operator==(const CpuMask &other) const { return words_ == other.words_; }
 
   bool ParseHex(const std::string &hex) {
     words_.assign(hex.size() / kDigitsPerWord + 1, 0);

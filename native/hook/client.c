@@ -110,3 +110,20 @@ int daemon_call(const struct daemon *daemon, const char *method, const char *pat
   close(fd);
   return error;
 }
+
+int daemon_tell_of_job(const struct daemon *daemon, const char *method, unsigned long job,
+                       const char *node, const struct text *json) {
+  struct text path = {0}, storage = {0};
+  text_add(&path, "/v1/jobs/");
+  text_add_number(&path, job);
+  if (node && *node) {
+    text_add(&path, "?node=");
+    text_add_url(&path, node);
+  }
+  struct reply reply;
+  int error = path.failed ? ENOMEM : daemon_call(daemon, method, path.data, json, &storage, &reply);
+  if (!error && reply.status != 200) error = EINVAL;
+  text_free(&path);
+  text_free(&storage);
+  return error;
+}

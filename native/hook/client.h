@@ -19,3 +19,8 @@ struct daemon daemon_at(const char *socket, const char *timeout_seconds);
 // caller frees either way.
 int daemon_call(const struct daemon *daemon, const char *method, const char *path,
                 const struct text *json, struct text *storage, struct reply *reply);
+
+// A PUT or DELETE of /v1/jobs/JOB whose answer nobody can act on. `node` and `json` may be NULL.
+// Returns 0, or an errno value.
+int daemon_tell_of_job(const struct daemon *daemon, const char *method, unsigned long job,
+                       const char *node, const struct text *json);

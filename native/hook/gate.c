@@ -27,12 +27,6 @@ static void print(void *context, const char *message) {
   fprintf(stderr, "%s\n", message);
 }
 
-static void bind_memory(void *context, const char *numa_nodes) {
-  (void)context;
-  const int error = memory_bind(numa_nodes);
-  if (error) fprintf(stderr, "affinityd: mem_local not applied: %s\n", strerror(error));
-}
-
 int gate_exec(char **command) {
   struct text lines = {0};
   char chunk[4096];
@@ -42,7 +36,7 @@ int gate_exec(char **command) {
   close(GATE_FD);
 
   // A gate that closes without a word means that another task was refused.
-  const struct actions actions = {set, unset, print, bind_memory, NULL};
+  const struct actions actions = {set, unset, print, memory_bind_or_warn, NULL};
   const bool may_run = lines.data && !lines.failed && directives_obey(lines.data, &actions);
   text_free(&lines);
   if (!may_run) return EXIT_FAILURE;

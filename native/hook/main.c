@@ -51,37 +51,32 @@ static bool in_script_step(void) {
 }
 
 static int task_prolog(void) {
-  // Inherited from a bound task that ran srun, these would describe the wrong task.
-  if (getenv("AFFINITY_CPUS")) unset(NULL, "AFFINITY_CPUS");
-  if (getenv("AFFINITY_LOCAL_ID")) unset(NULL, "AFFINITY_LOCAL_ID");
+  const char *pid = getenv("SLURM_TASK_PID"), *handled = getenv(HANDLED_VARIABLE);
+  if (handled) unset(NULL, HANDLED_VARIABLE);
+  if (!pid || (handled && strcmp(handled, pid) == 0)) return EXIT_SUCCESS;
+  if (getenv(REQUEST_VARIABLE) && in_script_step()) unsetenv(REQUEST_VARIABLE);
 
-  const char *request = getenv(REQUEST_VARIABLE), *pid = getenv("SLURM_TASK_PID");
-  if (!request || !*request || !pid || in_script_step()) return EXIT_SUCCESS;
   const struct daemon daemon = find_daemon();
   const struct task task = {strtoul(pid, NULL, 10), variable, {set, unset, print, NULL, NULL}};
-  return task_bind(&daemon, &task) ? EXIT_SUCCESS : EXIT_FAILURE;
+  return task_bind(&daemon, &task) == TASK_REFUSED ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 // Whatever happens, this succeeds: a failing Prolog or Epilog drains the node.
 static int job_script(const char *method, const struct text *json) {
   const char *id = getenv("SLURM_JOB_ID");
-  if (!id) return EXIT_SUCCESS;
-  char path[48];
-  snprintf(path, sizeof path, "/v1/jobs/%lu", strtoul(id, NULL, 10));
   const struct daemon daemon = find_daemon();
-  struct text storage = {0};
-  struct reply reply;
-  daemon_call(&daemon, method, path, json, &storage, &reply);
-  text_free(&storage);
+  if (id)
+    daemon_tell_of_job(&daemon, method, strtoul(id, NULL, 10), getenv("SLURMD_NODENAME"), json);
   return EXIT_SUCCESS;
 }
 
 static int prolog(void) {
   struct text json = {0};
-  const char *uid = getenv("SLURM_JOB_UID");
-  text_add(&json, "{");
+  const char *uid = getenv("SLURM_JOB_UID"), *gpus = getenv("SLURM_JOB_GPUS");
+  text_add(&json, "{\"gpus\":");
+  text_add_json(&json, gpus ? gpus : "");
   if (uid) {
-    text_add(&json, "\"uid\":");
+    text_add(&json, ",\"uid\":");
     text_add_number(&json, strtoul(uid, NULL, 10));
   }
   text_add(&json, "}");

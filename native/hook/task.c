@@ -1,20 +1,45 @@
 #include "task.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
+
+#define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
 
 // What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
 static const char *const FORWARDED[] = {
-    REQUEST_VARIABLE,      "SLURM_LOCALID",          "SLURM_GTIDS",
-    "SLURM_STEP_ID",       "SLURM_STEP_NUM_TASKS",   "SLURM_STEP_NUM_NODES",
-    "SLURM_CPUS_PER_TASK", "SLURM_THREADS_PER_CORE", "SLURM_CPU_BIND_TYPE",
-    "SLURM_CPU_BIND_LIST", "SLURM_MEM_BIND_TYPE",    "SLURM_EXTERNAL_LAUNCHER",
-    "OMPI_TOOL_NAME",      "GOMP_CPU_AFFINITY",
+    REQUEST_VARIABLE,          ASKED_OF_SLURM_VARIABLE,
+    "SLURM_LOCALID",           "SLURM_GTIDS",
+    "SLURM_STEP_ID",           "SLURM_STEP_NUM_TASKS",
+    "SLURM_STEP_NUM_NODES",    "SLURM_CPUS_PER_TASK",
+    "SLURM_THREADS_PER_CORE",  "SLURM_CPU_BIND_TYPE",
+    "SLURM_CPU_BIND_LIST",     "SLURM_MEM_BIND_TYPE",
+    "SLURM_EXTERNAL_LAUNCHER", "OMPI_TOOL_NAME",
+    "GOMP_CPU_AFFINITY",       "OMP_NUM_THREADS",
+    "CUDA_VISIBLE_DEVICES",    "ROCR_VISIBLE_DEVICES",
+    "SLURM_STEP_GPUS",         GPU_BINDING_VARIABLE,
 };
+
+static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
+                                       "AFFINITY_NIC"};
 
 static const char *variable(const struct task *task, const char *name) {
   return task->variable(task->actions.context, name);
+}
+
+// access() asks the task's device cgroup without waking the device, as open() would.
+static void add_openable(struct text *json, const char *folder, const char *prefix) {
+  DIR *entries = opendir(folder);
+  for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+    char path[320];
+    snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
+    if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || access(path, R_OK) != 0) continue;
+    if (!json->failed && json->data[json->length - 1] != '[') text_add(json, ",");
+    text_add_json(json, path);
+  }
+  if (entries) closedir(entries);
 }
 
 static struct text describe(const struct task *task) {
@@ -22,6 +47,12 @@ static struct text describe(const struct task *task) {
   text_add(&json, "{\"pid\":");
   text_add_number(&json, task->pid);
   if (task->actions.bind_memory) text_add(&json, ",\"setsMemoryPolicy\":true");
+  if (variable(task, GPU_BINDING_VARIABLE)) {
+    text_add(&json, ",\"gpuFiles\":[");
+    add_openable(&json, "/dev", "nvidia");
+    add_openable(&json, "/dev/dri", "renderD");
+    text_add(&json, "]");
+  }
   text_add(&json, ",\"env\":{");
   const char *separator = "";
   for (size_t i = 0; i < sizeof FORWARDED / sizeof *FORWARDED; i++) {
@@ -61,7 +92,21 @@ static bool go_on_unbound(const struct task *task, const char *cause) {
   return !strict;
 }
 
-bool task_bind(const struct daemon *daemon, const struct task *task) {
+// The daemon makes this file where the site has a rule for tasks that ask for nothing.
+static bool wants_all_tasks(const struct daemon *daemon) {
+  char flag[256];
+  snprintf(flag, sizeof flag, "%s.all-tasks", daemon->socket);
+  return access(flag, F_OK) == 0;
+}
+
+enum task_result task_bind(const struct daemon *daemon, const struct task *task) {
+  // Inherited from a bound task that ran srun, these would describe the wrong task.
+  for (size_t i = 0; i < sizeof EXPORTED / sizeof *EXPORTED; i++) {
+    if (variable(task, EXPORTED[i])) task->actions.unset(task->actions.context, EXPORTED[i]);
+  }
+  const char *spec = variable(task, REQUEST_VARIABLE);
+  if ((!spec || !*spec) && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;
+
   struct text json = describe(task), storage = {0};
   struct reply reply;
   const int error = daemon_call(daemon, "POST", "/v1/bindings", &json, &storage, &reply);
@@ -79,5 +124,5 @@ bool task_bind(const struct daemon *daemon, const struct task *task) {
   }
   text_free(&json);
   text_free(&storage);
-  return may_run;
+  return may_run ? TASK_ANSWERED : TASK_REFUSED;
 }

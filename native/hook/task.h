@@ -4,6 +4,10 @@
 #include "client.h"
 
 #define REQUEST_VARIABLE "SLURM_AFFINITY_BIND"
+// The user's --cpu-bind type, which only the SPANK plugin sees before slurmd rewrites it.
+#define ASKED_OF_SLURM_VARIABLE "AFFINITY_ASKED_OF_SLURM"
+// The plugin sets it to the task's pid, so that the TaskProlog does not ask again.
+#define HANDLED_VARIABLE "AFFINITY_HANDLED"
 
 struct task {
   unsigned long pid;
@@ -12,6 +16,8 @@ struct task {
   struct actions actions;
 };
 
-// False if the task must not run. Without the daemon it keeps Slurm's binding, unless its
+enum task_result { TASK_NOT_ASKED, TASK_ANSWERED, TASK_REFUSED };
+
+// A refused task must not run. Without the daemon a task keeps Slurm's binding, unless its
 // request says "strict".
-bool task_bind(const struct daemon *daemon, const struct task *task);
+enum task_result task_bind(const struct daemon *daemon, const struct task *task);

@@ -46,6 +46,14 @@ void text_add_json(struct text *text, const char *string) {
   text_add(text, "\"");
 }
 
+void text_add_url(struct text *text, const char *string) {
+  for (const char *at = string; *at; at++) {
+    char escape[4];
+    snprintf(escape, sizeof escape, "%%%02x", (unsigned char)*at);
+    text_add(text, escape);
+  }
+}
+
 void text_free(struct text *text) {
   free(text->data);
   *text = (struct text){0};

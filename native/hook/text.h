@@ -20,4 +20,7 @@ void text_add_number(struct text *text, unsigned long number);
 // Adds `string` as a JSON string, with its quotes.
 void text_add_json(struct text *text, const char *string);
 
+// Adds `string` with every byte percent-encoded.
+void text_add_url(struct text *text, const char *string);
+
 void text_free(struct text *text);

@@ -3,8 +3,10 @@ import type { Services } from '../jobs/services.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { Api } from './api.ts';
+import { callerOf } from './caller.ts';
 import { sendProblem } from './errors.ts';
 import { bindingRoutes } from './routes/bindings.ts';
+import { jobChangeRoutes, jobRoutes } from './routes/jobs.ts';
 import { nodeRoutes } from './routes/node.ts';
 
 /** Room for a spec and for Slurm's own mask list, which may each reach 128 KiB. */
@@ -34,6 +36,8 @@ export function buildApp(services: Services, log: FastifyBaseLogger): Api {
   });
 
   nodeRoutes(api, services);
+  jobRoutes(api, services, callerOf);
+  jobChangeRoutes(api, services);
   bindingRoutes(api, services);
   return api;
 }

@@ -12,8 +12,10 @@ export function callerOf(request: FastifyRequest): Caller {
   return { ...addon().peerCredentials(fd()), hungUp: () => addon().peerHungUp(fd()) };
 }
 
-export function requireRoot(request: FastifyRequest, action: string): void {
-  if (callerOf(request).uid !== 0) throw new Problem('forbidden', `only root may ${action}`);
+export function requireRoot(request: FastifyRequest, action: string): Caller {
+  const caller = callerOf(request);
+  if (caller.uid === 0) return caller;
+  throw new Problem('forbidden', `only root may ${action}`);
 }
 
 /** The C client asks for directives instead of JSON. */

@@ -1,6 +1,7 @@
 import { Type, type TProperties } from '@sinclair/typebox';
 import { HOLDS } from '../binding/spec.ts';
 import { MAX_TASKS } from '../binding/step.ts';
+import { FindingSchema, JobSchema } from '../findings/job-report.ts';
 import { MAX_ID } from '../ids/id-set.ts';
 import { oneOf } from '../schema.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
@@ -22,6 +23,30 @@ const CpuMap = {
   abstractToMachine: Type.Array(Type.Integer()),
 };
 
+const MaybeText = Type.Optional(Type.String());
+const NearCpus = Type.Union([IdList, Type.Null()], { description: 'Null where unknown' });
+
+const Gpu = Type.Object({
+  id: Type.String({ description: 'The PCI address, or the file where only gres.conf knows it' }),
+  pci: Type.Union([Type.String(), Type.Null()]),
+  cpus: NearCpus,
+  localitySource: Type.String(),
+  vendor: MaybeText,
+  model: MaybeText,
+  uuid: MaybeText,
+  file: MaybeText,
+  minor: Type.Optional(Type.Integer()),
+  nvmlIndex: Type.Optional(Type.Integer()),
+  slurmIndices: Type.Array(Type.Integer()),
+  links: Type.Optional(Type.Record(Type.String(), Type.Integer())),
+  commonAncestors: Type.Optional(Type.Record(Type.String(), Type.String())),
+  parts: Type.Optional(
+    Type.Array(
+      Type.Object({ files: Type.Array(Type.String()), uuid: MaybeText, profile: MaybeText }),
+    ),
+  ),
+});
+
 export const TopologyReply = Type.Object({
   online: IdList,
   offline: IdList,
@@ -31,7 +56,14 @@ export const TopologyReply = Type.Object({
   numaNodes: Type.Array(
     Type.Object({ id: Type.Integer(), cpus: IdList, memoryMiB: Type.Optional(Type.Integer()) }),
   ),
-  cores: Type.Array(Type.Object({ cpus: IdList, kind: Type.Optional(Type.String()) })),
+  cores: Type.Array(
+    Type.Object({
+      cpus: IdList,
+      kind: Type.Optional(Type.String()),
+      abstractCpus: IdList,
+      abstractCores: IdList,
+    }),
+  ),
   slurm: Type.Object({
     version: Type.String(),
     parameters: Type.Array(Type.String()),
@@ -39,7 +71,14 @@ export const TopologyReply = Type.Object({
     regular: Type.Boolean(),
     hardware: Type.Object(CpuMap),
   }),
-  gpus: Type.Array(Type.Object({ pci: Type.String(), cpus: IdList })),
+  gpus: Type.Array(Gpu),
+  nics: Type.Array(
+    Type.Object({ name: Type.String(), pci: Type.String(), kind: Type.String(), cpus: NearCpus }),
+  ),
+  sources: Type.Array(
+    Type.Object({ source: Type.String(), status: Type.String(), detail: MaybeText }),
+  ),
+  warnings: Type.Array(Type.String()),
 });
 
 export const Translation = Closed({
@@ -56,6 +95,9 @@ export const PlanBody = Closed({
   cpusPerTask: Type.Optional(CpusPerTask),
   oneThreadPerCore: Type.Optional(Type.Boolean()),
   bind: Type.String(),
+  gpus: Type.Optional(
+    Type.String({ description: 'PCI addresses, UUIDs, files or Slurm indices, with commas' }),
+  ),
 });
 
 export const PlanReply = Type.Object({
@@ -69,9 +111,11 @@ export const PlanReply = Type.Object({
       abstractCpus: IdList,
       numaNodes: IdList,
       gpus: Type.Array(Type.String()),
+      reason: MaybeText,
     }),
   ),
-  findings: Type.Array(Type.Unknown()),
+  findings: Type.Array(FindingSchema),
+  gpuOrder: Type.Optional(Type.Array(Type.String())),
   cpuBind: Type.String(),
 });
 
@@ -83,12 +127,13 @@ export const BindingBody = Closed({
   cpusPerTask: Type.Optional(CpusPerTask),
   cpus: Type.Optional(IdList),
   env: Type.Optional(Variables),
+  gpuFiles: Type.Optional(Type.Array(Type.String())),
   setsMemoryPolicy: Type.Optional(Type.Boolean()),
 });
 
 export const BindingReply = Type.Object({
   bound: Type.Boolean(),
-  job: Type.Optional(Type.Integer()),
+  job: Type.Optional(Type.String()),
   step: Type.Optional(Type.String()),
   cpus: Type.Optional(IdList),
   abstractCpus: Type.Optional(IdList),
@@ -105,4 +150,36 @@ export const HealthReply = Type.Object({
   status: oneOf(['ok', 'degraded']),
   version: Type.String(),
   problems: Type.Array(Type.String()),
+});
+
+export const JobPath = Closed({ id: Type.String({ pattern: '^[\\w-]{1,32}$' }) });
+export const SlurmJobPath = Closed({ id: Type.String({ pattern: '^[1-9]\\d{0,9}$' }) });
+const NodeName = Type.String({ maxLength: 255, description: "Slurm's name for this node" });
+export const NodeQuery = Closed({ node: Type.Optional(NodeName) });
+
+export const JobsReply = Type.Object({
+  layout: oneOf(['understood', 'unknown'], { description: 'If unknown, jobs may be missing' }),
+  jobs: Type.Array(JobSchema),
+});
+export const FindingsReply = Type.Object({ findings: Type.Array(FindingSchema) });
+
+export const RegistrationBody = Type.Union([
+  Closed({
+    node: Type.Optional(NodeName),
+    uid: Type.Optional(Type.Integer({ minimum: 0 })),
+    gpus: Type.Optional(
+      Type.String({ pattern: '^[\\d,]{0,4096}$', description: 'SLURM_JOB_GPUS' }),
+    ),
+    cpuIds: Type.Optional(Type.String({ description: "Abstract CPUs: scontrol's CPU_IDs" })),
+    cores: Type.Optional(Type.String({ description: 'Abstract cores, as SPANK gives them' })),
+    scontrol: Type.Optional(Type.String({ description: 'What scontrol -d show job printed' })),
+    step: Type.Optional(Closed({ name: Type.String({ pattern: '^\\w{1,16}$' }), cores: IdList })),
+  }),
+  Type.Object({ jobs: Type.Array(Type.Unknown()) }, { description: 'scontrol show job --json' }),
+  Type.String({ description: 'What scontrol -d show job printed, sent as text/plain' }),
+]);
+export const RegistrationReply = Type.Pick(JobSchema, ['id', 'cpus', 'abstractCpus']);
+
+export const RespreadReply = Type.Object({
+  moves: Type.Array(Type.Object({ pid: Type.Integer(), cpus: IdList })),
 });

@@ -6,7 +6,7 @@ import { addon } from '../linux/addon.ts';
 import { activationFd, feedWatchdog, notify } from '../linux/systemd.ts';
 import { VERSION } from '../version.ts';
 import { buildApp } from './app.ts';
-import { claimSocketPath, listenOn } from './unix-socket.ts';
+import { askForAllTasks, claimSocketPath, listenOn } from './unix-socket.ts';
 
 /** Log lines are dropped past this, so that a stalled journal can never stall a launch. */
 const LOG_BUFFER_BYTES = 4 * 1024 * 1024;
@@ -29,9 +29,10 @@ export async function serve(config: Config): Promise<void> {
   const app = buildApp(services, log);
   await app.ready();
   await listenOn(app.server, fd ?? config.socket);
+  await askForAllTasks(config.socket, actsOnAllTasks(config));
 
   process.on('SIGHUP', () => {
-    services.node.reload().catch((err: unknown) => {
+    services.reload().catch((err: unknown) => {
       log.error({ err }, 'cannot read the node again; keeping what was known');
     });
   });
@@ -49,4 +50,9 @@ export async function serve(config: Config): Promise<void> {
   await once(app.server.close(), 'close');
   await services.close();
   log.info('stopped; running tasks keep their bindings');
+}
+
+function actsOnAllTasks({ binding, cgroup }: Config): boolean {
+  const binds = binding.default !== undefined || binding.cpu_bind_hold !== 'observe';
+  return binds || cgroup.write_allocations;
 }

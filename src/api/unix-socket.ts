@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { chmod, lstat, mkdir, rm } from 'node:fs/promises';
+import { chmod, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
 import { connect, type Server } from 'node:net';
 import { dirname } from 'node:path';
 import { errnoOf, ignoreGone } from '../linux/files.ts';
@@ -29,6 +29,12 @@ export async function listenOn(server: Server, address: string | number): Promis
   await once(server.listen(where, BACKLOG), 'listening');
   // Any user's task may connect; what it may do is decided from its credentials.
   if (typeof address === 'string') await chmod(address, 0o666);
+}
+
+/** A task with no request calls us only where this file exists, which spares most launches. */
+export async function askForAllTasks(socket: string, wanted: boolean): Promise<void> {
+  const flag = `${socket}.all-tasks`;
+  await (wanted ? writeFile(flag, '') : rm(flag, { force: true }));
 }
 
 async function isListening(path: string): Promise<boolean> {

@@ -3,6 +3,7 @@ import type { CpuSet, NumaSet } from '../ids/ids.ts';
 import { Problem, unlessProblem } from '../problem.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { TaskEnvironment } from '../slurm/task-environment.ts';
+import type { VisibleGpu } from '../slurm/task-gpus.ts';
 import { deviceMemory, localMemory, numaIdsOf } from '../topology/topology.ts';
 import type { Plan } from './plan.ts';
 import { isList, parseSpec, type Hold, type Spec } from './spec.ts';
@@ -14,6 +15,7 @@ export interface Launch {
   readonly localId: number;
   readonly environment: TaskEnvironment;
   readonly presentCpus: CpuSet;
+  readonly visibleGpus: readonly VisibleGpu[];
   /** The NUMA nodes that its cpuset allows. */
   readonly allowedMemory: NumaSet;
   /** Why it has no cpuset of its own, if it has none. */
@@ -57,12 +59,13 @@ export function decideBinding(machine: Machine, launch: Launch, plan: Plan): Bin
 
 /** Refuses the specs that mean nothing until the step's CPUs are known. */
 export function requireKnownStep(specText: string): void {
-  const numbering = unlessProblem(() => parseSpec(specText))?.numbering;
-  if (!numbering?.startsWith('relative')) return;
+  const spec = unlessProblem(() => parseSpec(specText));
+  const keyword = spec?.placement?.kind === 'auto' ? 'auto' : spec?.numbering;
+  if (keyword !== 'auto' && !keyword?.startsWith('relative')) return;
   throw new Problem(
     'allocation-unknown',
-    `"${numbering}" needs the step's CPUs, and Slurm set no cpuset for this step.\n` +
-      'The site can set ConstrainCores=yes in cgroup.conf, with task/cgroup in TaskPlugin.',
+    `"${keyword}" needs the step's CPUs, and Slurm set no cpuset for this step.\n` +
+      'The site can set ConstrainCores=yes in cgroup.conf, with task/cgroup in TaskPlugin, or install the SPANK plugin.',
   );
 }
 

@@ -1,7 +1,9 @@
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { REQUEST_VARIABLE } from '../slurm/task-environment.ts';
-import type { Binding } from './launch.ts';
+import { autoVariables } from './auto-variables.ts';
+import type { Binding, Launch } from './launch.ts';
+import type { Plan } from './plan.ts';
 import type { Hold, Spec } from './spec.ts';
 
 /** What the client has to do inside the task before the program starts. */
@@ -21,7 +23,7 @@ export interface Outcome extends Instructions {
   readonly hold?: Hold;
   readonly fenced?: boolean;
   readonly whyNotFenced?: string | undefined;
-  readonly job?: number | undefined;
+  readonly job?: string | undefined;
   readonly step?: string | undefined;
 }
 
@@ -35,12 +37,14 @@ const HELD: Record<Hold, string> = {
 
 export function boundOutcome(
   machine: Machine,
-  spec: Spec,
+  launch: Launch,
+  plan: Plan,
   binding: Binding,
-  task: { localId: number; host: string },
+  host: string,
 ): Outcome {
+  const { spec } = plan;
   const { cpus, hold, memory, whyNotFenced, whyNoMemory } = binding;
-  const name = `${task.host} task ${task.localId}`;
+  const name = `${host} task ${launch.localId}`;
   const messages: string[] = [];
   if (spec.flags.has('verbose')) {
     const facts = [describeCpus(machine, cpus), HELD[hold]];
@@ -51,6 +55,7 @@ export function boundOutcome(
   if (whyNoMemory && !spec.flags.has('quiet')) {
     messages.push(`${name}: mem_local not applied, as ${whyNoMemory}`);
   }
+  const variables = variablesOf(machine, launch, plan, cpus);
   return {
     bound: true,
     cpus: String(cpus),
@@ -59,8 +64,8 @@ export function boundOutcome(
     fenced: hold === 'fence',
     whyNotFenced,
     memory: memory?.toString(),
-    export: { AFFINITY_CPUS: String(cpus), AFFINITY_LOCAL_ID: String(task.localId) },
-    unset: [REQUEST_VARIABLE],
+    export: variables.export,
+    unset: [REQUEST_VARIABLE, ...variables.unset],
     messages,
   };
 }
@@ -70,6 +75,19 @@ export function suspectedLauncherOutcome(spec: Spec): Outcome {
     'binding not applied: a step with one task on each node looks like the launcher of an ' +
     'mpirun, whose ranks would all inherit it. Add "strict" to bind it anyway.';
   return { ...LEFT_ALONE, messages: spec.flags.has('quiet') ? [] : [message] };
+}
+
+function variablesOf(
+  machine: Machine,
+  launch: Launch,
+  plan: Plan,
+  cpus: CpuSet,
+): Pick<Instructions, 'export' | 'unset'> {
+  const none = { export: {}, unset: [] };
+  if (plan.spec.flags.has('no_env')) return none;
+  const more = plan.spec.placement?.kind === 'auto' ? autoVariables(machine, launch, plan) : none;
+  const always = { AFFINITY_CPUS: String(cpus), AFFINITY_LOCAL_ID: String(launch.localId) };
+  return { ...more, export: { ...always, ...more.export } };
 }
 
 function describeCpus({ numbering }: Machine, cpus: CpuSet): string {

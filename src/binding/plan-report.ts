@@ -1,9 +1,15 @@
+import { cyclic } from '../collections.ts';
+import { imbalanceFinding } from '../findings/allocation.ts';
+import { gpuFarFindings, gpusSplitFinding } from '../findings/gpus.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCpu, CpuSet } from '../ids/ids.ts';
 import { blaming, Problem } from '../problem.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { onlineCpusOf, requireOnline } from '../slurm/translate.ts';
+import { quote } from '../text.ts';
+import { gpuAtSlurmIndex, gpuWithUuid, normalisePci, type Gpu } from '../topology/devices.ts';
 import { numaIdsOf } from '../topology/topology.ts';
+import { explainShare } from './explain.ts';
 import { plan, stockOption } from './plan.ts';
 import { formatSpec } from './spec.ts';
 
@@ -15,6 +21,7 @@ export interface PlanRequest {
   readonly cpusPerTask?: number | undefined;
   readonly oneThreadPerCore?: boolean | undefined;
   readonly bind: string;
+  readonly gpus?: string | undefined;
 }
 
 export type PlanReport = ReturnType<typeof reportPlan>;
@@ -23,19 +30,34 @@ export type PlanReport = ReturnType<typeof reportPlan>;
 export function reportPlan(machine: Machine, request: PlanRequest) {
   const { tasks, cpusPerTask, oneThreadPerCore } = request;
   const cpus = requestedCpus(machine, request);
-  const result = plan(machine, { cpus, tasks, cpusPerTask, oneThreadPerCore }, request.bind);
+  const gpus = requestedGpus(machine, request.gpus ?? '');
+  const result = plan(machine, { cpus, tasks, cpusPerTask, oneThreadPerCore, gpus }, request.bind);
+  const isAuto = result.spec.placement?.kind === 'auto';
+  const ordered = result.gpuOrder?.map((place) => cyclic(gpus, place)) ?? gpus;
+  const placed = result.tasks.map((task) => ({
+    ...task,
+    // Programs pick their device by local rank.
+    gpus: ordered.length === 0 ? [] : [cyclic(ordered, task.localId)],
+  }));
+  const findings = [
+    imbalanceFinding(machine, cpus, () => tasks) ?? [],
+    gpusSplitFinding(machine, gpus) ?? [],
+    gpuFarFindings(machine, cpus, placed, gpus),
+  ].flat();
   return {
     spec: formatSpec(result.spec),
     cpus: String(cpus),
     abstractCpus: String(machine.numbering.toAbstract(cpus)),
-    tasks: result.tasks.map((task) => ({
+    tasks: placed.map((task) => ({
       localId: task.localId,
       cpus: String(task.cpus),
       abstractCpus: String(machine.numbering.toAbstract(task.cpus)),
       numaNodes: String(numaIdsOf(machine.topology, task.cpus)),
-      gpus: [] as string[],
+      gpus: task.gpus.map((gpu) => gpu.id),
+      reason: isAuto ? explainShare(machine.topology, task.cpus, task.gpus) : undefined,
     })),
-    findings: [],
+    findings,
+    gpuOrder: result.gpuOrder && ordered.map((gpu) => gpu.id),
     cpuBind: stockOption(result),
   };
 }
@@ -56,6 +78,20 @@ function requestedCpus(machine: Machine, { cpuIds, cpus }: PlanRequest): CpuSet 
     'bad-request',
     "give the step's CPUs once: as --cpu-ids (abstract) or --cpus (machine)",
   );
+}
+
+/** Without gres.conf, a number counts the GPUs in PCI order. */
+function requestedGpus({ devices, slurm }: Machine, list: string): Gpu[] {
+  return (list.match(/[^,\s]+/g) ?? []).map((name) => {
+    const byNumber = slurm.gres
+      ? gpuAtSlurmIndex(devices, Number(name))
+      : devices.gpus[Number(name)];
+    const byName = devices.gpus.find(({ id, file }) => id === normalisePci(name) || file === name);
+    const gpu = byNumber ?? byName ?? gpuWithUuid(devices, name);
+    if (gpu) return gpu;
+    const known = devices.gpus.map(({ id }) => id).join(', ') || 'none';
+    throw new Problem('no-such-id', `no GPU ${quote(name)}: this node has ${known}`);
+  });
 }
 
 function parseCpus<Id extends number>(text: string): IdSet<Id> {

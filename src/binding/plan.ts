@@ -3,6 +3,7 @@ import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { coresWithin, numaNodesOf, partsWithin } from '../topology/topology.ts';
+import { placeAutomatically } from './auto.ts';
 import { resolveList } from './lists.ts';
 import { withAdvice } from './refusal.ts';
 import { isList, parseSpec, type Spec, type Unit } from './spec.ts';
@@ -16,14 +17,25 @@ export interface TaskPlan {
 export interface Plan {
   readonly spec: Spec;
   readonly tasks: readonly TaskPlan[];
+  /** See `AutoPlacement`. */
+  readonly gpuOrder?: readonly number[] | undefined;
 }
 
 /** Gives every task of the step its CPUs, or refuses with a spec that would work. */
 export function plan(machine: Machine, step: Step, specText: string): Plan {
   const spec = withAdvice(machine, step, undefined, () => parseSpec(specText));
-  const shares = withAdvice(machine, step, spec, () => sharesOf(machine, step, spec));
+  const oneThreadPerCore = step.oneThreadPerCore === true || spec.flags.has('one_thread');
+  const asked = { ...step, oneThreadPerCore };
+  // With no_env we could not tell the tasks of a new order.
+  const { shares, gpuOrder } =
+    spec.placement?.kind === 'auto'
+      ? placeAutomatically(machine, asked, !spec.flags.has('no_env'))
+      : {
+          shares: withAdvice(machine, step, spec, () => sharesOf(machine, asked, spec)),
+          gpuOrder: undefined,
+        };
   const tasks = range(step.tasks).map((localId) => ({ localId, cpus: cyclic(shares, localId) }));
-  return { spec, tasks };
+  return { spec, tasks, gpuOrder };
 }
 
 /** The same placement as an option that stock Slurm takes, on this node and allocation only. */
@@ -35,10 +47,9 @@ export function stockOption({ tasks }: Plan): string {
 function sharesOf(machine: Machine, step: Step, spec: Spec): CpuSet[] {
   const { placement } = spec;
   if (isList(placement)) return resolveList(machine, step.cpus, spec.numbering, placement);
-  if (!placement || placement.kind === 'none') return [step.cpus];
+  if (!placement || placement.kind === 'none' || placement.kind === 'auto') return [step.cpus];
 
-  const oneThread = step.oneThreadPerCore === true || spec.flags.has('one_thread');
-  const cpus = oneThread ? firstThreads(machine, step.cpus) : step.cpus;
+  const cpus = step.oneThreadPerCore ? firstThreads(machine, step.cpus) : step.cpus;
   if (placement.kind === 'rank_ldom') return unitsOf(machine, cpus, 'ldoms');
   return dealUnits(unitsOf(machine, cpus, placement.kind), step);
 }

@@ -12,8 +12,17 @@ export const NUMBERINGS = ['machine', 'abstract', 'relative', 'relative_core'] a
 export const HOLDS = ['fence', 'repair', 'observe'] as const;
 export const UNITS = ['threads', 'cores', 'sockets', 'ldoms'] as const;
 export const LIST_TYPES = ['map_cpu', 'mask_cpu', 'map_ldom', 'mask_ldom'] as const;
-export const FLAGS = ['verbose', 'quiet', 'one_thread', 'mem_local', 'strict'] as const;
-const RULES = ['none', 'rank_ldom'] as const;
+export const FLAGS = [
+  'verbose',
+  'quiet',
+  'one_thread',
+  'mem_local',
+  'one_gpu',
+  'omp',
+  'no_env',
+  'strict',
+] as const;
+const RULES = ['none', 'rank_ldom', 'auto'] as const;
 
 export type SpecNumbering = (typeof NUMBERINGS)[number];
 export type Hold = (typeof HOLDS)[number];
@@ -175,7 +184,10 @@ function onlyOne<T extends string>(keywords: readonly T[]): T | undefined {
   return distinct[0];
 }
 
-function checkCombination({ placement, numbering }: Spec): void {
+function checkCombination({ placement, numbering, flags }: Spec): void {
+  const extra = (['one_gpu', 'omp'] as const).find((flag) => flags.has(flag));
+  if (extra && placement?.kind !== 'auto') throw bad(`${extra} goes only with auto`);
+  if (extra && flags.has('no_env')) throw bad(`${extra} and no_env exclude each other`);
   if (numbering === 'machine') return;
   if (!placement) throw bad(`${numbering} needs a list to number, such as map_cpu:0,1`);
   if (numbering !== 'relative' && countsNumaNodes(placement.kind)) {

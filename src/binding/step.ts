@@ -1,4 +1,5 @@
 import type { CpuSet } from '../ids/ids.ts';
+import type { Gpu } from '../topology/devices.ts';
 
 /** The most tasks that one step may have on one node. */
 export const MAX_TASKS = 16_384;
@@ -13,4 +14,8 @@ export interface Step {
   readonly cpusPerTask?: number | undefined;
   /** `--hint=nomultithread` */
   readonly oneThreadPerCore?: boolean | undefined;
+  /** The GPUs that every task sees, in their order. */
+  readonly gpus?: readonly Gpu[] | undefined;
+  /** Instead, each task's own, where Slurm has fixed the pairing. */
+  readonly taskGpus?: readonly (readonly Gpu[])[] | undefined;
 }

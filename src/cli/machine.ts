@@ -1,26 +1,42 @@
 import { existsSync } from 'node:fs';
 import {
   discoverSlurm,
-  discoverTopology,
+  discoverHardware,
+  type Hardware,
+  type SlurmSite,
   findSlurmConf,
   type Sources,
 } from '../linux/discovery.ts';
 import { DEFAULT_CONFIG } from '../paths.ts';
 import { Problem } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
+import type { Sighting } from '../topology/devices.ts';
 
 /** The machine that the options describe. This node's settings apply only to this node. */
-export async function loadMachine(options: Sources): Promise<Machine> {
+export async function loadMachine(
+  options: Sources,
+  { withDevices = false } = {},
+): Promise<Machine & { readonly slurm: SlurmSite }> {
   const isThisNode = options.sysroot === undefined && options.xml === undefined;
   const sources = { ...(isThisNode ? await siteSources() : {}), ...options };
-  const [topology, slurm] = await Promise.all([discoverTopology(sources), discoverSlurm(sources)]);
+  const [hardware, slurm] = await Promise.all([discoverHardware(sources), discoverSlurm(sources)]);
   if (options.slurmConf !== undefined && !slurm.nodeLine) {
     throw new Problem(
       'bad-request',
       `${options.slurmConf} has no line for this host; name one with --node`,
     );
   }
-  return machineOf(topology, slurm);
+  const sightings = withDevices ? await findDevices(hardware, sources) : [];
+  return { ...machineOf(hardware.topology, slurm, sightings), slurm };
+}
+
+async function findDevices(hardware: Hardware, sources: Sources): Promise<Sighting[]> {
+  const [{ sightDevices }, { askNvml, usesNvml }] = await Promise.all([
+    import('../gpu/discovery.ts'),
+    import('../gpu/nvml.ts'),
+  ]);
+  const nvml = usesNvml(sources) ? [await askNvml(hardware.topology, sources)] : [];
+  return [...sightDevices(hardware, sources), ...nvml];
 }
 
 async function siteSources(): Promise<Sources> {

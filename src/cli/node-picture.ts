@@ -1,72 +1,53 @@
-import type { CpuSet } from '../ids/ids.ts';
-import type { Machine } from '../slurm/machine.ts';
-import { formatGeometry } from '../slurm/node-line.ts';
-import { count } from '../text.ts';
-import { numaTitle, sectionsOf, sectionTitle } from '../topology/sections.ts';
-import { table, wrap } from './output.ts';
+import { cyclic } from '../collections.ts';
+import type { DrawnCore, Picture } from '../picture/picture.ts';
+import { printable } from '../text.ts';
+import { JOB_COLOURS, paint } from './colour.ts';
+import { table, visibleLength, wrap } from './output.ts';
 
 const INDENT = '  ';
 
-/** One line of each block, with a cell for each core. */
-export interface Row {
-  readonly label: string;
-  readonly cell: (core: CpuSet) => string;
-}
-
-export function describeNode({ topology, numbering, slurm }: Machine, width: number): string[] {
-  const { packages, numaNodes, cores, online, offline } = topology;
-  const counts = [
-    count(packages.length, 'package'),
-    count(numaNodes.length, 'NUMA node'),
-    count(cores.length, 'core'),
-    count(online.size, 'CPU'),
-  ];
-  const sentences = [
-    counts.join(', ') + (offline.isEmpty ? '' : ` (offline: ${offline})`),
-    `Slurm ${slurm.version}: ${formatGeometry(numbering.geometry)}`,
-  ];
-  if (!numbering.hardware.regular) {
-    sentences.push(
-      "Slurm's numbering is irregular here: its ids do not match the online CPUs one to one.",
-    );
-  }
-  return sentences.flatMap((sentence) => wrap(sentence, width));
-}
+type Row = readonly [label: string, cell: (core: DrawnCore) => string];
 
 /** Draws the cores in Slurm's order, a block for each L3 cache or NUMA node. */
-export function drawNode(machine: Machine, width: number, moreRows: readonly Row[] = []): string[] {
-  const rows = [...idRows(machine), ...moreRows];
-  const labels = rows.map((row) => row.label);
-  const blocks = sectionsOf(machine.topology).flatMap((section) => {
-    const columns = section.cores.map((core) => rows.map((row) => row.cell(core.cpus) || '-'));
+export function drawNode(picture: Picture, width: number, holderLabel = ''): string[] {
+  const rows = rowsOf(picture, holderLabel);
+  const labels = rows.map(([label]) => label);
+  const sentences = (lines: readonly string[], indent = '') =>
+    lines.flatMap((line) => wrap(printable(line), width, indent));
+  const blocks = picture.blocks.flatMap(({ title, cores, devices }) => {
+    const columns = cores.map((core) => rows.map(([, cell]) => cell(core) || '-'));
     const bands = splitToFit(columns, width - INDENT.length - widthOf(labels)).map((band) =>
       table(labels.map((label, row) => [label, ...band.map((column) => column[row] ?? '')])),
     );
     const lines = bands.flatMap((band) => ['', ...band.map((line) => INDENT + line)]).slice(1);
-    return ['', ...wrap(sectionTitle(section), width), ...lines];
+    return ['', ...wrap(title, width), ...lines, ...sentences(devices, INDENT)];
   });
-  const memoryOnly = machine.topology.numaNodes.filter((node) => node.cpus.isEmpty).map(numaTitle);
-  return memoryOnly.length === 0
-    ? blocks
-    : [...blocks, '', ...wrap(`Without CPUs: ${memoryOnly.join(', ')}`, width)];
+  const notes = sentences(picture.notes);
+  return [...sentences(picture.summary), ...blocks, ...(notes.length > 0 ? ['', ...notes] : [])];
 }
 
-function idRows({ topology, numbering }: Machine): Row[] {
+function rowsOf({ blocks, holders }: Picture, holderLabel: string): Row[] {
   const rows: Row[] = [
-    { label: 'machine', cell: String },
-    { label: 'abstract', cell: (core) => String(numbering.toAbstract(core)) },
-    { label: 'core', cell: (core) => String(numbering.coresOf(numbering.toAbstract(core))) },
+    ['machine', (core) => core.machine],
+    ['abstract', (core) => core.abstract],
+    ['core', (core) => core.core],
   ];
-  const kinds = new Map(
-    topology.cores.map(({ cpus, kind }) => [cpus, kind?.charAt(0).toUpperCase()]),
-  );
-  if (new Set(kinds.values()).size > 1)
-    rows.push({ label: 'kind', cell: (core) => kinds.get(core) ?? '' });
+  if (new Set(blocks.flatMap((block) => block.cores.map((core) => core.kind))).size > 1) {
+    rows.push(['kind', (core) => core.kind?.charAt(0).toUpperCase() ?? '']);
+  }
+  const markOf = ([first, ...more]: readonly number[]) => {
+    if (first === undefined) return '.';
+    if (more.length > 0) return paint('red', '*');
+    return paint(cyclic(JOB_COLOURS, first), cyclic(holders, first).mark);
+  };
+  if (holders.length > 0) {
+    rows.push([holderLabel, (core) => core.threads.map((t) => markOf(t.holders)).join()]);
+  }
   return rows;
 }
 
 function widthOf(cells: readonly string[]): number {
-  return Math.max(...cells.map((cell) => cell.length));
+  return Math.max(...cells.map(visibleLength));
 }
 
 /** Splits columns into the fewest bands that fit, all of about one length. */

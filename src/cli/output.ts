@@ -1,7 +1,13 @@
+import { stripVTControlCharacters } from 'node:util';
 import { range } from '../collections.ts';
+import type { Picture } from '../picture/picture.ts';
 
 export interface OutputOptions {
   readonly json?: boolean;
+}
+
+export interface PictureOptions extends OutputOptions {
+  readonly svg?: boolean;
 }
 
 const DEFAULT_WIDTH = 100;
@@ -15,6 +21,21 @@ export function show(
   process.stdout.write(`${options.json ? JSON.stringify(result) : lines().join('\n')}\n`);
 }
 
+/** The same, for a command that can also draw its result as SVG. */
+export async function showPicture(
+  options: PictureOptions,
+  result: unknown,
+  picture: () => Picture,
+  lines: () => readonly string[],
+): Promise<void> {
+  const svg = options.svg ? (await import('../picture/svg.ts')).drawSvg(picture()) : undefined;
+  show(options, result, svg ? () => [svg.text] : lines);
+}
+
+export function visibleLength(text: string): number {
+  return stripVTControlCharacters(text).length;
+}
+
 export function terminalWidth(): number {
   const measured = process.stdout.isTTY ? process.stdout.columns : 0;
   return measured || Number(process.env.COLUMNS) || DEFAULT_WIDTH;
@@ -23,11 +44,11 @@ export function terminalWidth(): number {
 /** Lines up the cells of each column. */
 export function table(rows: readonly (readonly string[])[]): string[] {
   const widths = range(rows[0]?.length ?? 0).map((column) =>
-    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
+    rows.reduce((widest, row) => Math.max(widest, visibleLength(row[column] ?? '')), 0),
   );
   return rows.map((row) =>
     row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .map((cell, column) => cell + ' '.repeat((widths[column] ?? 0) - visibleLength(cell)))
       .join('  ')
       .trimEnd(),
   );

@@ -31,7 +31,7 @@ export function buildProgram(): Command {
       'topology',
       'Draw the node, with machine and abstract ids side by side.',
       () => import('./commands/topology.ts'),
-    ),
+    ).addOption(svgOption()),
   );
 
   describesMachine(
@@ -55,6 +55,8 @@ export function buildProgram(): Command {
         () => import('./commands/plan.ts'),
       ),
     )
+      .addOption(svgOption())
+      .option('--gpus <list>', "the step's GPUs: PCI addresses, UUIDs, files or Slurm's indices")
       .option('--cpu-ids <list>', "the step's CPUs in abstract ids, as CPU_IDs in scontrol")
       .addOption(
         new Option('--hint <hint>', "srun's option").choices(['multithread', 'nomultithread']),
@@ -67,7 +69,23 @@ export function buildProgram(): Command {
     .argument('<command...>', 'the program and its arguments')
     .passThroughOptions();
 
+  command(
+    'status',
+    'Draw the node with its jobs and findings.',
+    () => import('./commands/status.ts'),
+  )
+    .addOption(svgOption())
+    .addOption(new Option('--watch', 'draw it again every 2 seconds').conflicts('svg'));
+
+  command('job', "Show a job's tasks, intended beside actual.", () => import('./commands/job.ts'))
+    .argument('<id>', 'a running job, or one of the last 1,000')
+    .option('--respread', "spread a pile-up over its step's CPUs");
+
   return program;
+}
+
+function svgOption(): Option {
+  return new Option('--svg', 'print a picture as SVG').conflicts('json');
 }
 
 function describesStep(command: Command): Command {
@@ -87,6 +105,7 @@ function describesMachine(command: Command): Command {
     .option('--slurmd-parameters <list>', 'SlurmdParameters, such as l3cache_as_socket')
     .option('--node-line <settings>', "the node's line, such as 'CPUs=16 ThreadsPerCore=2'")
     .option('--slurm-conf <file>', 'read the node line and parameters from this file')
+    .option('--gres-conf <file>', 'default: the one beside slurm.conf')
     .option('--node <name>', "the node's name in slurm.conf");
 }
 

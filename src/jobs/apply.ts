@@ -53,15 +53,16 @@ export function bindThread(tid: number, cpus: CpuSet): CpuSet | undefined {
   });
 }
 
-/** Writes one half of a cpuset and reads it back. An unchanged one is never rewritten. */
+/** Writes one half of a cpuset and reads it back. An unchanged one is left, and gives false. */
 export async function setCpuset<R extends Resource>(
   cpusets: Hierarchy,
   cgroup: string,
   resource: R,
   wanted: ResourceSet<R>,
   undo: Undo[] = [],
-): Promise<void> {
-  if (!cpusets.requested(cgroup, resource)?.equals(wanted)) {
+): Promise<boolean> {
+  const differs = !cpusets.requested(cgroup, resource)?.equals(wanted);
+  if (differs) {
     // A cpuset with tasks cannot be emptied again, so undoing writes what it used to inherit.
     const before = cpusets.effective(cgroup, resource);
     await cpusets.write(cgroup, resource, wanted);
@@ -71,4 +72,5 @@ export async function setCpuset<R extends Resource>(
   if (!granted?.equals(wanted)) {
     throw new Error(`wrote cpuset.${resource}=${wanted} and got ${granted ?? 'nothing'}`);
   }
+  return differs;
 }

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { decideBinding, requireKnownStep, spreadsTasks } from '../binding/launch.ts';
+import { decideBinding, requireKnownStep, spreadsTasks, type Launch } from '../binding/launch.ts';
 import {
   boundOutcome,
   LEFT_ALONE,
@@ -7,17 +7,22 @@ import {
   type Outcome,
 } from '../binding/outcome.ts';
 import { plan, type Plan } from '../binding/plan.ts';
+import { siteSpec, type SitePolicy } from '../binding/site-policy.ts';
 import { parseSpec } from '../binding/spec.ts';
 import type { Step } from '../binding/step.ts';
 import type { Credentials } from '../linux/addon.ts';
 import { Problem, unlessProblem } from '../problem.ts';
 import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { TaskEnvironment } from '../slurm/task-environment.ts';
+import { isPairedBySlurm } from '../slurm/task-gpus.ts';
+import type { Gpu } from '../topology/devices.ts';
 import { applyIntent } from './apply.ts';
 import { identifyTarget, type Target } from './identify.ts';
-import type { Intent } from './intent.ts';
+import type { Intent, Intents } from './intent.ts';
 import { readLaunch, type BindRequest } from './launch-facts.ts';
 import type { LiveNode, NodeView } from './live-node.ts';
+import type { Registrar } from './registrar.ts';
+import { RollCall } from './roll-call.ts';
 
 /** Enough for the steps that start at one moment. */
 const CACHED_PLANS = 16;
@@ -26,20 +31,31 @@ export interface Caller extends Credentials {
   hungUp(): boolean;
 }
 
-export interface IntentStore {
-  readonly entries: ReadonlyMap<string, Intent>;
-  set(pid: string, intent: Intent): Promise<void>;
-  delete(pid: string): Promise<void>;
+/** What the daemon adds to a launch, beyond the request. */
+interface Site {
+  readonly registrar: Registrar;
+  readonly policy: SitePolicy;
+}
+
+/** One call, once the caller has been identified. */
+interface Call {
+  readonly node: NodeView;
+  readonly caller: Caller;
+  readonly target: Target;
+  readonly job: string | undefined;
+  readonly request: BindRequest;
 }
 
 /** The launch path: identify the caller, plan, record the intent, apply it. */
 export class Binder {
   readonly #plans = new Map<string, { node: NodeView; plan: Plan }>();
+  readonly #rollCall = new RollCall();
   readonly #host = hostname();
 
   constructor(
     private readonly node: LiveNode,
-    private readonly intents: IntentStore,
+    private readonly intents: Intents,
+    private readonly site?: Site,
   ) {}
 
   async bind(caller: Caller, request: BindRequest): Promise<Outcome> {
@@ -47,31 +63,48 @@ export class Binder {
     const target = identifyTarget(node.cgroups, caller, request.pid);
     const { step } = target.location;
     const job = step && (await node.cgroups.jobId(step));
-    return { ...(await this.#bindTarget(node, caller, target, request)), job, step: step?.name };
+    if (step && job) await this.site?.registrar.confine(node, step, job);
+    return {
+      ...(await this.#answer({ node, caller, target, job, request })),
+      job,
+      step: step?.name,
+    };
   }
 
-  async #bindTarget(
-    node: NodeView,
-    caller: Caller,
-    target: Target,
-    request: BindRequest,
-  ): Promise<Outcome> {
+  async #answer(call: Call): Promise<Outcome> {
+    const { node, target, request } = call;
+    if (request.spec !== undefined) return this.#bindBy(request.spec, call);
     const environment = new TaskEnvironment(request.env ?? {});
-    const specText = request.spec ?? environment.request;
-    if (specText === undefined) return LEFT_ALONE;
-    if (request.spec === undefined) {
-      if (onlyPassesRequestsOn(target, environment)) return LEFT_ALONE;
-      if (environment.mayBeLauncherStep(node.slurm.version)) {
-        const spec = unlessProblem(() => parseSpec(specText));
-        if (spec && spreadsTasks(spec)) return suspectedLauncherOutcome(spec);
-      }
-    }
+    if (onlyPassesRequestsOn(target, environment)) return LEFT_ALONE;
+    const { version } = node.slurm;
 
-    const launch = readLaunch(node, target, request);
+    const asked = environment.request;
+    if (asked !== undefined) {
+      const mayBeLauncher = environment.mayBeLauncherStep(version);
+      const spec = mayBeLauncher ? unlessProblem(() => parseSpec(asked)) : undefined;
+      return spec && spreadsTasks(spec)
+        ? suspectedLauncherOutcome(spec)
+        : this.#bindBy(asked, call);
+    }
+    const given = this.site && siteSpec(this.site.policy, environment, version);
+    if (given === undefined) return LEFT_ALONE;
+    return this.#bindBy(given, call).catch((error: unknown) => {
+      // The user asked for nothing, so nothing that we cannot do may fail their task.
+      if (error instanceof Problem) return LEFT_ALONE;
+      throw error;
+    });
+  }
+
+  async #bindBy(specText: string, call: Call): Promise<Outcome> {
+    const { node, target, job, request } = call;
+    const { step, cpusetPath } = target.location;
+    const registered =
+      step && job ? this.site?.registrar.registeredCpus(node, step, job) : undefined;
+    const launch = readLaunch(node, target, request, registered?.stepCpus);
     if (launch.step.cpusUnknown) requireKnownStep(specText);
-    const stepPlan = this.#plan(node, launch.step, specText);
+    const stepPlan = this.#plan(node, await this.#withGpus(launch, target, specText), specText);
     const binding = decideBinding(node, launch, stepPlan);
-    await this.#commit(node, caller, target, {
+    await this.#commit(call, {
       pid: target.pid,
       startTime: target.startTime,
       uid: target.uid,
@@ -79,17 +112,33 @@ export class Binder {
       cpus: binding.cpus,
       memory: binding.memory,
       hold: binding.hold,
-      cgroup: target.location.cpusetPath,
-      ownsCgroup: launch.whyNoCpuset === undefined,
-      step: target.location.step?.path,
       whyNotFenced: binding.whyNotFenced,
+      applied: false,
+      cgroup: cpusetPath,
+      ownsCgroup: launch.whyNoCpuset === undefined,
+      job: job ?? `run-${target.parent}`,
+      step: step?.path,
+      gpus: launch.visibleGpus.map(({ gpu }) => gpu.id),
+      stepCpus: launch.step.cpusUnknown ? undefined : launch.step.cpus,
     });
     const host = node.slurm.nodeName ?? this.#host;
-    return boundOutcome(node, stepPlan.spec, binding, { localId: launch.localId, host });
+    return boundOutcome(node, launch, stepPlan, binding, host);
+  }
+
+  /** Only `auto` places by GPUs. */
+  async #withGpus(launch: Launch, target: Target, specText: string): Promise<Step> {
+    const { step, localId, environment, visibleGpus } = launch;
+    const gpus = visibleGpus.map(({ gpu }) => gpu);
+    const isPaired = isPairedBySlurm(environment.variables);
+    if (gpus.length === 0 && !isPaired) return step;
+    if (unlessProblem(() => parseSpec(specText))?.placement?.kind !== 'auto') return step;
+    if (!isPaired) return { ...step, gpus };
+    const key = `${target.uid} ${target.parent} ${target.location.step?.path ?? ''}`;
+    return { ...step, taskGpus: await this.#rollCall.answer(key, step.tasks, localId, gpus) };
   }
 
   /** The intent is saved before the first write, so that a restart can complete it. */
-  async #commit(node: NodeView, caller: Caller, target: Target, intent: Intent): Promise<void> {
+  async #commit({ node, caller, target }: Call, intent: Intent): Promise<void> {
     const key = String(intent.pid);
     const previous = this.intents.entries.get(key);
     requireWaiting(caller);
@@ -101,11 +150,16 @@ export class Binder {
       await (previous ? this.intents.set(key, previous) : this.intents.delete(key));
       throw error;
     }
+    // Not waited for: if this line is lost, a restart only applies the intent once more.
+    void this.intents.set(key, { ...intent, applied: true });
   }
 
   /** Every task of a step asks the same question. */
   #plan(node: NodeView, step: Step, specText: string): Plan {
-    const key = JSON.stringify([step, specText]);
+    const key = JSON.stringify([
+      specText,
+      { ...step, gpus: idsOf(step.gpus), taskGpus: step.taskGpus?.map(idsOf) },
+    ]);
     const cached = this.#plans.get(key);
     if (cached?.node === node) return cached.plan;
     if (this.#plans.size >= CACHED_PLANS) this.#plans.clear();
@@ -113,6 +167,10 @@ export class Binder {
     this.#plans.set(key, { node, plan: fresh });
     return fresh;
   }
+}
+
+function idsOf(gpus: readonly Gpu[] = []): string {
+  return gpus.map((gpu) => gpu.id).join();
 }
 
 /** Scripts and launchers inherit the variable, but it is meant for the tasks that they start. */

@@ -10,6 +10,13 @@ export const STATE_FORMAT = 1;
 /** Dead lines that the file may hold before it is written afresh. */
 const SLACK_LINES = 2048;
 
+/** A map whose changes take effect at once, and resolve when they would survive a crash. */
+export interface Store<Value> {
+  readonly entries: ReadonlyMap<string, Value>;
+  set(key: string, value: Value): Promise<void>;
+  delete(key: string): Promise<void>;
+}
+
 export interface JournalOptions<Value> {
   readonly file: string;
   /** Where given, a file written under another boot is set aside. */
@@ -24,7 +31,7 @@ export interface JournalOptions<Value> {
  * synced to disk, as it describes processes that a power cut ends too. Disk trouble is logged
  * and never thrown; the map goes on in memory.
  */
-export class Journal<Value> {
+export class Journal<Value> implements Store<Value> {
   readonly #entries = new Map<string, Value>();
   /** Undefined when the file cannot be trusted to end with a whole line. */
   #handle: FileHandle | undefined;
@@ -51,7 +58,6 @@ export class Journal<Value> {
     return this.#error;
   }
 
-  /** Takes effect at once, and resolves when it would survive a crash. */
   set(key: string, value: Value): Promise<void> {
     this.#entries.set(key, value);
     return this.#record({ key, value });

@@ -5,6 +5,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import { getAffinity } from '../linux/affinity.ts';
 import { Problem } from '../problem.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
+import { visibleGpus } from '../slurm/task-gpus.ts';
 import type { Target } from './identify.ts';
 import type { NodeView } from './live-node.ts';
 
@@ -19,10 +20,17 @@ export interface BindRequest {
   readonly cpus?: string;
   readonly env?: Environment;
   readonly setsMemoryPolicy?: boolean;
+  /** The GPU files that the task may open. */
+  readonly gpuFiles?: readonly string[];
 }
 
 /** Gathers what the kernel and the request say about a task. Changes nothing. */
-export function readLaunch(node: NodeView, target: Target, request: BindRequest): Launch {
+export function readLaunch(
+  node: NodeView,
+  target: Target,
+  request: BindRequest,
+  registered: CpuSet | undefined,
+): Launch {
   const { cpusets } = node.cgroups;
   const environment = new TaskEnvironment(request.env ?? {});
   const localId = request.localId ?? environment.localId;
@@ -32,7 +40,7 @@ export function readLaunch(node: NodeView, target: Target, request: BindRequest)
     throw new Problem('bad-request', `a step may have ${MAX_TASKS} tasks on a node`);
 
   const presentCpus = getAffinity(target.pid);
-  const known = allowedCpus(node, target);
+  const known = allowedCpus(node, target, registered);
   const allMemory = IdSet.of(node.topology.numaNodes.map(({ id }) => id));
   return {
     step: {
@@ -45,6 +53,11 @@ export function readLaunch(node: NodeView, target: Target, request: BindRequest)
     localId,
     environment,
     presentCpus,
+    visibleGpus: visibleGpus(node, {
+      variables: environment.variables,
+      underSlurm: target.location.underSlurm,
+      openable: request.gpuFiles,
+    }),
     allowedMemory: cpusets.effective(target.location.cpusetPath, 'mems') ?? allMemory,
     whyNoCpuset: whyNoCpuset(node, target),
     setsMemoryPolicy: request.setsMemoryPolicy ?? false,
@@ -53,17 +66,23 @@ export function readLaunch(node: NodeView, target: Target, request: BindRequest)
 
 /**
  * What both the caller's and the target's cpusets grant, so that a fenced task can ask only for
- * less. Undefined under Slurm where no cpuset was written: that is not "the whole node".
+ * less. Undefined under Slurm where no cpuset was written or registered: that is not "the whole node".
  */
-function allowedCpus({ cgroups, topology }: NodeView, target: Target): CpuSet | undefined {
+function allowedCpus(
+  { cgroups, topology }: NodeView,
+  target: Target,
+  registered: CpuSet | undefined,
+): CpuSet | undefined {
   const { cpusets } = cgroups;
   const { location, callerLocation } = target;
   const stepCpuset = location.step && cpusets.requested(location.step.userPath, 'cpus');
-  if (location.underSlurm && (stepCpuset?.isEmpty ?? true)) return undefined;
+  const isUnwritten = location.underSlurm && (stepCpuset?.isEmpty ?? true);
+  const limit = isUnwritten ? registered : topology.online;
+  if (!limit) return undefined;
   const paths = new Set([location.cpusetPath, callerLocation.cpusetPath]);
   return [...paths].reduce(
     (cpus, path) => cpus.intersect(cpusets.effective(path, 'cpus') ?? cpus),
-    topology.online,
+    limit,
   );
 }
 

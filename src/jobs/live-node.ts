@@ -1,21 +1,31 @@
 import { stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import type { Config } from '../config.ts';
+import { shapeOf, type Shape } from '../findings/node-state.ts';
+import { sightDevices } from '../gpu/discovery.ts';
+import { askNvml, usesNvml } from '../gpu/nvml.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import { sourcesIn } from '../linux/config-file.ts';
 import {
   discoverSlurm,
-  discoverTopology,
+  discoverHardware,
   discoverVersion,
   findSlurmConf,
 } from '../linux/discovery.ts';
-import type { SlurmSite, Sources } from '../linux/discovery.ts';
+import type { Hardware, SlurmSite, Sources } from '../linux/discovery.ts';
 import { readText } from '../linux/files.ts';
 import { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { confCandidates, slurmdCandidates } from '../linux/slurm-installation.ts';
+import { readOnlineCpus } from '../linux/sysfs-topology.ts';
+import { Sysroot } from '../linux/sysroot.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
+import { sharesCores } from '../slurm/site-facts.ts';
 import { setting } from '../slurm/slurm-conf.ts';
 import { SlurmVersion } from '../slurm/version.ts';
-import type { Topology } from '../topology/topology.ts';
+import type { Sighting } from '../topology/devices.ts';
 
 const CHECK_INTERVAL_MS = 1000;
 /** Slurm's files may be on a hung file server; a launch then goes on with what we knew. */
@@ -26,9 +36,12 @@ export interface NodeView extends Machine {
   readonly cgroups: SlurmCgroups;
   /** Why Slurm's configuration could not be read, if it could not. */
   readonly slurmError: string | undefined;
+  readonly shape: Shape;
+  /** Whether Slurm may give two jobs the same core. */
+  readonly sharesCores: boolean;
 }
 
-export interface NodeSources extends Sources {
+interface NodeSources extends Sources {
   readonly cgroupBase?: string | undefined;
 }
 
@@ -36,7 +49,7 @@ const NO_SLURM: SlurmSite = {
   version: SlurmVersion.NEWEST,
   parameters: new Set(),
   nodeName: undefined,
-  files: undefined,
+  files: {},
 };
 
 /**
@@ -45,21 +58,25 @@ const NO_SLURM: SlurmSite = {
  */
 export class LiveNode {
   #view: NodeView;
+  #sightings: readonly Sighting[];
+  #nvml: Sighting | undefined;
   #files: readonly string[] = [];
   #stamp = '';
   #checkedAt = -Infinity;
   #checking: Promise<unknown> | undefined;
 
   private constructor(
-    private topology: Topology,
+    private hardware: Hardware,
     private readonly sources: NodeSources,
     private readonly log: Log,
   ) {
+    this.#sightings = sightDevices(hardware, sources);
     this.#view = this.#viewOf(NO_SLURM, undefined);
   }
 
-  static async open(sources: NodeSources, log: Log): Promise<LiveNode> {
-    const node = new LiveNode(await discoverTopology(sources), sources, log);
+  static async open(config: Config, log: Log): Promise<LiveNode> {
+    const sources = { ...sourcesIn(config), cgroupBase: config.cgroup.base };
+    const node = new LiveNode(await discoverHardware(sources), sources, log);
     await node.#readSlurm();
     return node;
   }
@@ -79,10 +96,27 @@ export class LiveNode {
     return this.#view;
   }
 
+  /** The view keeps the CPUs that it was built with, as slurmd does. */
+  onlineNow(): CpuSet {
+    const { xml, sysroot } = this.sources;
+    return xml === undefined ? readOnlineCpus(new Sysroot(sysroot)) : this.hardware.topology.online;
+  }
+
   /** Reads everything again, the hardware too. */
   async reload(): Promise<void> {
-    this.topology = await discoverTopology(this.sources);
+    this.hardware = await discoverHardware(this.sources);
+    this.#sightings = sightDevices(this.hardware, this.sources);
     await this.#readSlurm();
+  }
+
+  /** May take long. Until it is done, the view has what the other sources say of the GPUs. */
+  async askNvml(): Promise<void> {
+    if (!usesNvml(this.sources)) return;
+    this.#nvml = await askNvml(this.hardware.topology, this.sources);
+    this.#view = this.#viewOf(this.#view.slurm, this.#view.slurmError);
+    const { gpus, sources, warnings } = this.#view.devices;
+    this.log.info({ gpus: gpus.length, sources }, 'read the GPUs');
+    for (const warning of warnings) this.log.warn({ warning }, 'sources disagree about a GPU');
   }
 
   async #readSlurmIfChanged(): Promise<void> {
@@ -91,7 +125,9 @@ export class LiveNode {
 
   async #readSlurm(): Promise<void> {
     // Each file is stamped before it is read, so that a change in between is seen next time.
-    const files = [...confCandidates(), ...slurmdCandidates()];
+    const confs = [this.sources.slurmConf ?? confCandidates()].flat();
+    // A folder's stamp changes when gres.conf or cgroup.conf appears in it.
+    const files = [...confs, ...confs.map((conf) => dirname(conf)), ...slurmdCandidates()];
     const stamps = await stampOf(files);
     const read = async (path: string) => {
       files.push(path);
@@ -115,9 +151,16 @@ export class LiveNode {
   }
 
   #viewOf(slurm: SlurmSite, slurmError: string | undefined): NodeView {
-    const slice = setting(slurm.files?.cgroupConf ?? [], 'CgroupSlice');
+    const slice = setting(slurm.files.cgroup?.lines ?? [], 'CgroupSlice');
     const cgroups = SlurmCgroups.discover({ base: this.sources.cgroupBase, slice });
-    return { ...machineOf(this.topology, slurm), slurm, cgroups, slurmError };
+    return {
+      ...machineOf(this.hardware.topology, slurm, [this.#sightings, this.#nvml ?? []].flat()),
+      slurm,
+      cgroups,
+      slurmError,
+      shape: shapeOf(this.hardware.topology),
+      sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName),
+    };
   }
 }
 

@@ -1,32 +1,78 @@
 import { join } from 'node:path';
 import type { Config } from '../config.ts';
-import { sourcesIn } from '../linux/config-file.ts';
-import { isAlive, readBootId } from '../linux/procfs.ts';
+import { gravestFirst, type Finding } from '../findings/finding.ts';
+import { readBootId } from '../linux/procfs.ts';
 import type { Log } from '../log.ts';
+import { Allocations, reviveRegistration } from './allocations.ts';
 import { Binder } from './binder.ts';
+import { History } from './history.ts';
 import { reviveIntent } from './intent.ts';
 import { Journal } from './journal.ts';
 import { LiveNode } from './live-node.ts';
+import { Monitor } from './monitor.ts';
+import { NodeWatch, reviveShape } from './node-watch.ts';
+import { recoverIntents } from './recovery.ts';
+import { Registrar } from './registrar.ts';
+
+export type Services = Awaited<ReturnType<typeof openServices>>;
 
 /** The daemon's working parts, with no HTTP in them. */
-export interface Services {
-  readonly node: LiveNode;
-  readonly binder: Binder;
-  /** What keeps the daemon from working fully. */
-  readonly problems: () => string[];
-  readonly close: () => Promise<void>;
-}
+export async function openServices(config: Config, log: Log) {
+  const node = await LiveNode.open(config, log);
+  const bootId = readBootId();
+  const file = (name: string) => join(config.state_dir, name);
+  const [intents, registrations, shapes, history] = await Promise.all([
+    Journal.open({ file: file('intents.jsonl'), bootId, revive: reviveIntent, log }),
+    Journal.open({ file: file('allocations.jsonl'), bootId, revive: reviveRegistration, log }),
+    Journal.open({ file: file('node.jsonl'), revive: reviveShape, log }),
+    History.open(file('history'), log),
+  ]);
+  await recoverIntents(intents, node.view.cgroups, log);
 
-export async function openServices(config: Config, log: Log): Promise<Services> {
-  const node = await LiveNode.open({ ...sourcesIn(config), cgroupBase: config.cgroup.base }, log);
-  const file = join(config.state_dir, 'intents.jsonl');
-  const intents = await Journal.open({ file, bootId: readBootId(), revive: reviveIntent, log });
-  for (const [key, intent] of intents.entries) if (!isAlive(intent)) void intents.delete(key);
+  const watch = new NodeWatch(node, shapes);
+  if (shapes.entries.size === 0) await watch.accept();
+  const allocations = new Allocations(registrations);
+  const registrar = new Registrar(node, allocations, config.cgroup.write_allocations, log);
+  const checkCpus = () => {
+    // The kernel rewrites cpusets when a CPU goes, and tells no watch.
+    if (watch.checkCpus()) monitor.registry.rescan();
+  };
+  const parts = { node, intents, allocations, history, settings: config.audit, log };
+  const monitor: Monitor = new Monitor(parts, checkCpus);
+  await monitor.audit();
+  void node.askNvml();
+  monitor.wake();
+
   return {
     node,
-    binder: new Binder(node, intents),
+    monitor,
+    registrar,
+    allocations,
+    binder: new Binder(node, intents, { registrar, policy: config.binding }),
+
+    /** Looks at the node again. Nothing does so unasked while it has no jobs. */
+    async checkNode(): Promise<void> {
+      await node.current();
+      checkCpus();
+      await watch.checkLayout(monitor.records.some(({ job }) => job.base !== undefined));
+    },
+
+    nodeFindings: (): Finding[] => gravestFirst(watch.findings(monitor.registry.strangers)),
+
+    /** What keeps the daemon from working fully. */
     problems: () =>
-      [node.view.slurmError, intents.error].filter((problem) => problem !== undefined),
-    close: () => intents.close(),
+      [node.view.slurmError, intents.error, registrations.error].filter((p) => p !== undefined),
+
+    async reload(): Promise<void> {
+      await node.reload();
+      await watch.accept();
+      monitor.wake();
+      await node.askNvml();
+    },
+
+    async close(): Promise<void> {
+      await monitor.close();
+      await Promise.all([intents, registrations, shapes, history].map((store) => store.close()));
+    },
   };
 }

@@ -14,6 +14,11 @@ interface Addon {
   peerCredentials(fd: number): Credentials;
   peerHungUp(fd: number): boolean;
   sendDatagram(socketPath: string, message: string): void;
+  queryNvml(library: string): unknown;
+  /** These three work off the event loop. What cannot be read is empty. */
+  readFiles(paths: readonly string[]): Promise<string[]>;
+  groupByMask(threadLists: readonly string[]): Promise<string[]>;
+  groupFilesByMask(pathsOfThreadLists: readonly string[]): Promise<string[]>;
 }
 
 const require = createRequire(import.meta.url);

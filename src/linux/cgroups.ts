@@ -1,6 +1,6 @@
-import { constants, readFileSync } from 'node:fs';
+import { constants, readdirSync, readFileSync, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { IdSet } from '../ids/id-set.ts';
 import type { MachineCpu, NumaId } from '../ids/ids.ts';
 import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
@@ -23,7 +23,7 @@ export class Hierarchy {
     readonly controller: string,
     private readonly mountPoint: string,
     /** The cgroup that the mount shows, which in a container is not the root. */
-    private readonly mountRoot = '/',
+    readonly mountRoot = '/',
   ) {}
 
   folder(path: string): string {
@@ -53,6 +53,26 @@ export class Hierarchy {
 
   processes(path: string): number[] {
     return parseIds(this.#read(path, 'cgroup.procs') ?? '');
+  }
+
+  threadsFile(path: string): string {
+    return `${this.folder(path)}/${this.version === 1 ? 'tasks' : 'cgroup.threads'}`;
+  }
+
+  threadsBelow(path: string): number[] {
+    const own = unlessGone(() => readFileSync(this.threadsFile(path), 'utf8')) ?? '';
+    return [...parseIds(own), ...this.children(path).flatMap((child) => this.threadsBelow(child))];
+  }
+
+  children(path: string): string[] {
+    // A cgroup has dozens of files, and most have no children: two links say so at less cost.
+    if (statSync(this.folder(path), { throwIfNoEntry: false })?.nlink === 2) return [];
+    const entries = unlessGone(() => readdirSync(this.folder(path), { withFileTypes: true })) ?? [];
+    return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(path, name));
+  }
+
+  inode(path: string): number | undefined {
+    return statSync(this.folder(path), { throwIfNoEntry: false })?.ino;
   }
 
   #readSet<Id extends number>(path: string, file: string): IdSet<Id> | undefined {

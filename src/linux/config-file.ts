@@ -10,6 +10,13 @@ export async function loadConfig(file?: string): Promise<Config> {
   return parseConfig(file !== undefined || existsSync(path) ? await readText(path) : '', path);
 }
 
-export function sourcesIn({ topology, slurm }: Config): Sources {
-  return { ...topology, slurmConf: slurm.conf, node: slurm.node, slurmVersion: slurm.version };
+export function sourcesIn({ topology, slurm, gpu }: Config): Sources {
+  return {
+    ...topology,
+    slurmConf: slurm.conf,
+    node: slurm.node,
+    slurmVersion: slurm.version,
+    gpuLocality: gpu.locality,
+    nvml: gpu,
+  };
 }

@@ -1,14 +1,17 @@
 import { blaming, Problem } from '../problem.ts';
 import { parseSettings, wordsOf, type ReadText } from '../slurm/conf-syntax.ts';
+import { gresOfNode } from '../slurm/gres-conf.ts';
 import { resolveNodeLine, type NodeLine } from '../slurm/node-line.ts';
 import type { SlurmView } from '../slurm/numbering.ts';
-import { findNode, setting } from '../slurm/slurm-conf.ts';
+import { constrains } from '../slurm/site-facts.ts';
+import { findNode, setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
 import { SlurmVersion } from '../slurm/version.ts';
 import { quote } from '../text.ts';
+import type { Sighting } from '../topology/devices.ts';
 import type { Topology } from '../topology/topology.ts';
 import { readText } from './files.ts';
 import { askVersion, confCandidates, firstExisting, hostNames } from './slurm-installation.ts';
-import { readSlurmFiles, slurmdCandidates, type SlurmFiles } from './slurm-installation.ts';
+import { readSlurmFiles, slurmdCandidates } from './slurm-installation.ts';
 import { readSysfsTopology } from './sysfs-topology.ts';
 import { Sysroot } from './sysroot.ts';
 
@@ -20,17 +23,28 @@ export interface Sources {
   readonly slurmdParameters?: string | undefined;
   readonly nodeLine?: string | undefined;
   readonly slurmConf?: string | undefined;
+  readonly gresConf?: string | undefined;
+  readonly cgroupConf?: string | undefined;
   readonly node?: string | undefined;
+  /** Machine CPUs by PCI address, from the site's configuration. */
+  readonly gpuLocality?: Readonly<Record<string, string>> | undefined;
+  readonly nvml?: { readonly nvml_library?: string; readonly nvml_timeout?: number } | undefined;
 }
 
 export interface SlurmSite extends SlurmView {
   /** Slurm's name for the node, where slurm.conf lists it. */
   readonly nodeName: string | undefined;
-  readonly files: SlurmFiles | undefined;
+  readonly files: SlurmFiles;
 }
 
-export async function discoverTopology({ sysroot, xml }: Sources): Promise<Topology> {
-  if (xml === undefined) return readSysfsTopology(new Sysroot(sysroot));
+export interface Hardware {
+  readonly topology: Topology;
+  /** The devices, where the source is an XML file and so lists them too. */
+  readonly inXml?: Sighting;
+}
+
+export async function discoverHardware({ sysroot, xml }: Sources): Promise<Hardware> {
+  if (xml === undefined) return { topology: readSysfsTopology(new Sysroot(sysroot)) };
   const [text, { parseHwlocXml }] = await Promise.all([
     readText(xml),
     import('../topology/hwloc-xml.ts'),
@@ -48,15 +62,15 @@ export async function discoverVersion({ slurmVersion }: Sources): Promise<SlurmV
   return slurmd === undefined ? SlurmVersion.NEWEST : askVersion(slurmd);
 }
 
-/** Reads Slurm's view of the node. Only `sources.slurmConf` is read; none is searched for. */
+/** Reads Slurm's view of the node. No slurm.conf is searched for. */
 export async function discoverSlurm(
   sources: Sources,
   read: ReadText = readText,
 ): Promise<SlurmSite> {
   const { slurmConf: path, node: name } = sources;
   const version = await discoverVersion(sources);
-  const files = path === undefined ? undefined : await readSlurmFiles(path, read);
-  const lines = files?.slurmConf ?? [];
+  const files = await readSlurmFiles(sources, read);
+  const lines = files.slurm?.lines ?? [];
   const node = findNode(lines, name === undefined ? hostNames() : [name]);
   if (name !== undefined && path !== undefined && !node) {
     throw new Problem('unreadable-input', `${path} defines no node ${quote(name)}`);
@@ -67,7 +81,17 @@ export async function discoverSlurm(
   if (version.atLeast('25.11')) {
     for (const word of wordsOf(nodeLine?.settings.get('parameters'))) parameters.add(word);
   }
-  return { version, parameters, nodeLine, nodeName: node?.name ?? name, files };
+  const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
+  const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (path && hostNames()[0]));
+  return {
+    version,
+    parameters,
+    nodeLine,
+    nodeName,
+    files,
+    gres,
+    constrainsDevices: constrains(files, 'ConstrainDevices'),
+  };
 }
 
 function parseNodeLine(text: string): NodeLine {

@@ -4,10 +4,14 @@ import { ignoreGone, unlessGone } from './files.ts';
 
 export interface ProcessStatus {
   readonly pid: number;
+  /** The user's text. */
+  readonly name: string;
+  readonly stopped: boolean;
   readonly parent: number;
   readonly uid: number;
   readonly effectiveUid: number;
   readonly threads: number;
+  readonly anonymousMiB: number;
   /** Its pid in each pid namespace that it is in, ours first. */
   readonly namespacePids: readonly number[];
 }
@@ -32,13 +36,24 @@ export function readStatus(tid: number): ProcessStatus | undefined {
     const start = text.indexOf(`\n${field}:\t`);
     if (start < 0) return [];
     const line = text.slice(start + field.length + 3, text.indexOf('\n', start + 1));
-    return line.split('\t').map(Number);
+    return line.split('\t').map((word) => parseInt(word));
   };
   const [pid = tid] = numbers('Tgid');
   const [parent = 0] = numbers('PPid');
   const [uid = -1, effectiveUid = -1] = numbers('Uid');
   const [threads = 1] = numbers('Threads');
-  return { pid, parent, uid, effectiveUid, threads, namespacePids: numbers('NStgid') };
+  const [anonymousKiB = 0] = numbers('RssAnon');
+  return {
+    pid,
+    name: text.slice('Name:\t'.length, text.indexOf('\n')),
+    stopped: text.includes('\nState:\tT'),
+    parent,
+    uid,
+    effectiveUid,
+    threads,
+    anonymousMiB: anonymousKiB / 1024,
+    namespacePids: numbers('NStgid'),
+  };
 }
 
 export function readStartTime(pid: number): number | undefined {
@@ -55,8 +70,9 @@ export function listThreads(pid: number): number[] {
   return (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? []).map(Number);
 }
 
-export function listChildren(pid: number): number[] {
-  return parseIds(read(pid, `task/${pid}/children`) ?? '');
+/** Those that one thread of the process started. */
+export function listChildren(pid: number, tid = pid): number[] {
+  return parseIds(read(pid, `task/${tid}/children`) ?? '');
 }
 
 export function parseIds(text: string): number[] {

@@ -3,11 +3,14 @@ import { CgroupLayout, jobIdInTitle, type StepPath } from '../slurm/cgroup-layou
 import { findHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
 import { readCgroups, readCommandLine } from './procfs.ts';
 
+const KEPT_IDS = 4096;
+
 export interface Location {
   /** The process's cgroup in the cpuset hierarchy. */
   readonly cpusetPath: string;
   readonly step: StepPath | undefined;
-  /** True without a step where Slurm makes no cgroups for its jobs. */
+  /** Its cgroup among Slurm's. It has one but no step where Slurm makes no cgroups for jobs. */
+  readonly slurmPath: string | undefined;
   readonly underSlurm: boolean;
 }
 
@@ -15,6 +18,7 @@ export interface Location {
 export class SlurmCgroups {
   readonly cpusets: Hierarchy;
   readonly freezer: Hierarchy | undefined;
+  readonly #idsBySluid = new Map<string, string>();
 
   constructor(
     hierarchies: Hierarchies,
@@ -38,17 +42,26 @@ export class SlurmCgroups {
     if (!paths) return undefined;
     const cpusetPath = paths.get(this.cpusets.controller) ?? '/';
     const step = this.layout.stepOf(cpusetPath) ?? this.layout.stepOf(paths.get('freezer') ?? '');
-    const underSlurm =
-      step !== undefined || [...paths.values()].some((path) => this.layout.isSlurms(path));
-    return { cpusetPath, step, underSlurm };
+    const slurmPath = step?.path ?? [...paths.values()].find((path) => this.layout.isSlurms(path));
+    return { cpusetPath, step, slurmPath, underSlurm: slurmPath !== undefined };
+  }
+
+  inode(path: string): number | undefined {
+    return this.cpusets.inode(path) ?? this.freezer?.inode(path);
   }
 
   /** A directory named by SLUID does not hold the job id, but slurmstepd's title does. */
-  async jobId(step: StepPath): Promise<number | undefined> {
-    if (step.job.id !== undefined) return step.job.id;
-    for (const pid of this.cpusets.processes(`${step.path}/slurm`)) {
-      const id = jobIdInTitle((await readCommandLine(pid)) ?? '');
-      if (id !== undefined) return id;
+  async jobId(...steps: readonly StepPath[]): Promise<string | undefined> {
+    for (const { job, path } of steps) {
+      const known = job.id ?? this.#idsBySluid.get(job.path);
+      if (known !== undefined) return known;
+      for (const pid of this.cpusets.processes(`${path}/slurm`)) {
+        const id = jobIdInTitle((await readCommandLine(pid)) ?? '');
+        if (id === undefined) continue;
+        if (this.#idsBySluid.size >= KEPT_IDS) this.#idsBySluid.clear();
+        this.#idsBySluid.set(job.path, id);
+        return id;
+      }
     }
     return undefined;
   }

@@ -4,8 +4,8 @@ import { hostname } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, Problem } from '../problem.ts';
-import { readConf, type ConfLine, type ReadText } from '../slurm/conf-syntax.ts';
-import { setting } from '../slurm/slurm-conf.ts';
+import { readConf, type ReadText } from '../slurm/conf-syntax.ts';
+import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
 import { SlurmVersion } from '../slurm/version.ts';
 
 const VERSION_TIMEOUT_MS = 15_000;
@@ -57,19 +57,22 @@ export function hostNames(): string[] {
   return [...new Set([full.replace(/\..*/, ''), full, 'localhost'])];
 }
 
-export interface SlurmFiles {
-  readonly path: string;
-  readonly slurmConf: readonly ConfLine[];
-  /** Undefined where there is no such file. */
-  readonly cgroupConf: readonly ConfLine[] | undefined;
-}
-
-/** Reads slurm.conf and the files that Slurm expects beside it. */
-export async function readSlurmFiles(path: string, read: ReadText): Promise<SlurmFiles> {
-  const slurmConf = await readConf(path, read);
-  const beside = async (name: string) => {
-    const file = await firstExisting([join(dirname(path), name)]);
-    return file === undefined ? undefined : readConf(file, read, setting(slurmConf, 'ClusterName'));
+/** Reads the files that are named, and those that Slurm expects beside slurm.conf. */
+export async function readSlurmFiles(
+  named: Partial<Record<'slurmConf' | 'gresConf' | 'cgroupConf', string | undefined>>,
+  read: ReadText,
+): Promise<SlurmFiles> {
+  const open = async (path: string | undefined, cluster?: string) =>
+    path === undefined ? undefined : { path, lines: await readConf(path, read, cluster) };
+  const slurm = await open(named.slurmConf);
+  const beside = async (name: string, path: string | undefined) =>
+    open(
+      path ?? (slurm && (await firstExisting([join(dirname(slurm.path), name)]))),
+      setting(slurm?.lines ?? [], 'ClusterName'),
+    );
+  return {
+    slurm,
+    gres: await beside('gres.conf', named.gresConf),
+    cgroup: await beside('cgroup.conf', named.cgroupConf),
   };
-  return { path, slurmConf, cgroupConf: await beside('cgroup.conf') };
 }

@@ -27,10 +27,13 @@ export class Sysroot {
     return this.#attempt(folder, () => readdirSync(folder).sort());
   }
 
+  listIfPresent(path: string): string[] {
+    return this.has(path) ? this.list(path) : [];
+  }
+
   /** The numbers of the entries named `<prefix><number>`; none where the folder is absent. */
   numbered(path: string, prefix: string): number[] {
-    const names = this.has(path) ? this.list(path) : [];
-    return names
+    return this.listIfPresent(path)
       .filter((name) => name.startsWith(prefix) && /^\d+$/.test(name.slice(prefix.length)))
       .map((name) => Number(name.slice(prefix.length)))
       .sort((a, b) => a - b);

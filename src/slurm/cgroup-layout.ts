@@ -8,7 +8,7 @@ export interface JobPath {
   /** The directory that holds all jobs of this slurmd. */
   readonly base: string;
   /** Undefined where the directory is named by SLUID, which does not hold the job id. */
-  readonly id: number | undefined;
+  readonly id: string | undefined;
 }
 
 export interface StepPath {
@@ -60,8 +60,7 @@ export class CgroupLayout {
     const base = this.baseOf(path);
     const match = base === undefined ? null : this.#job.exec(path.slice(base.length));
     if (base === undefined || !match) return undefined;
-    const id = match.groups?.id;
-    return { path: base + match[0], base, id: id === undefined ? undefined : Number(id) };
+    return { path: base + match[0], base, id: match.groups?.id };
   }
 
   stepOf(path: string): StepPath | undefined {
@@ -78,6 +77,13 @@ export class CgroupLayout {
     };
   }
 
+  /** Whether a folder above the jobs may hold some: a base, or a user's folder on v1. */
+  holdsJobs(path: string): boolean {
+    const base = this.baseOf(path);
+    const rest = base === undefined ? undefined : path.slice(base.length);
+    return rest === '' || (this.version === 1 && /^\/uid_\d+$/.test(rest ?? ''));
+  }
+
   /** True also where Slurm makes no job cgroups and leaves tasks beside its own daemons. */
   isSlurms(path: string): boolean {
     return (
@@ -91,10 +97,15 @@ export function isScriptStep(name: string): boolean {
   return ['batch', 'extern', 'interactive'].includes(name);
 }
 
+/** The node that a base is named for, as in builds that allow several slurmds on a host. */
+export function nodeOfBase(base: string): string | undefined {
+  const [, v1, v2] = /\/(?:slurm_([^/]+)|([^/]+)_slurmstepd\.scope)$/.exec(base) ?? [];
+  return v1 ?? v2;
+}
+
 /** The job id in a title such as `slurmstepd: [42.batch]`. */
-export function jobIdInTitle(title: string): number | undefined {
-  const id = /^slurmstepd: .*?\[(\d+)\./.exec(title)?.[1];
-  return id === undefined ? undefined : Number(id);
+export function jobIdInTitle(title: string): string | undefined {
+  return /^slurmstepd: .*?\[(\d+)\./.exec(title)?.[1];
 }
 
 function escape(text: string): string {

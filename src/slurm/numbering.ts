@@ -4,6 +4,7 @@ import type { AbstractCore, AbstractCpu, CpuSet, MachineCpu } from '../ids/ids.t
 import { Problem } from '../problem.ts';
 import type { Topology } from '../topology/topology.ts';
 import { buildCpuMap, type CpuMap } from './cpu-map.ts';
+import type { GresConf } from './gres-conf.ts';
 import { coreCount, type Geometry, type NodeLine } from './node-line.ts';
 import type { SlurmVersion } from './version.ts';
 
@@ -14,6 +15,9 @@ export interface SlurmView {
   readonly parameters: ReadonlySet<string>;
   /** Absent where Slurm takes the hardware as it is. */
   readonly nodeLine?: NodeLine | undefined;
+  readonly gres?: GresConf | undefined;
+  /** Whether a job can open only its own GPUs. */
+  readonly constrainsDevices?: boolean;
 }
 
 /** Slurm's abstract ids on one node, and the machine CPUs that it confines them to. */

@@ -6,6 +6,14 @@ import { resolveNodeLine, type NodeLine } from './node-line.ts';
 /** Lines whose keys describe the thing that the line names, not the cluster. */
 const RECORDS = new Set(['nodename', 'partitionname', 'downnodes', 'nodeset', 'frontendname']);
 
+export interface ConfFile {
+  readonly path: string;
+  readonly lines: readonly ConfLine[];
+}
+
+/** Each is undefined where there is no such file. */
+export type SlurmFiles = Partial<Record<'slurm' | 'gres' | 'cgroup', ConfFile | undefined>>;
+
 /** The line that decides a cluster-wide key: the last one to set it. */
 export function lineSetting(lines: readonly ConfLine[], key: string): ConfLine | undefined {
   const lower = key.toLowerCase();

@@ -63,6 +63,25 @@ export class TaskEnvironment {
     return onePerNode && !version.atLeast('23.11');
   }
 
+  /** Where we bound the task, which outlives any state of ours. */
+  get exportedCpus(): CpuSet | undefined {
+    const cpus = unlessProblem((): CpuSet => IdSet.parse(this.variables.AFFINITY_CPUS ?? ''));
+    return cpus?.isEmpty ? undefined : cpus;
+  }
+
+  /**
+   * What the user's `--cpu-bind` was. The SPANK plugin saw the original. By the time of a
+   * TaskProlog, all but a list of CPUs has become slurmd's own masks, which we know by their `0x`.
+   */
+  get askedOfSlurm(): 'cpu-list' | 'other' | 'nothing' {
+    const { AFFINITY_ASKED_OF_SLURM: original, SLURM_CPU_BIND_TYPE: rewritten } = this.variables;
+    const type = original ?? rewritten ?? '';
+    if (!/m(ap|ask)_cpu:$/.test(type)) return type === '' ? 'nothing' : 'other';
+    const isSlurmds =
+      original === undefined && this.variables.SLURM_CPU_BIND_LIST?.startsWith('0x');
+    return isSlurmds ? 'nothing' : 'cpu-list';
+  }
+
   /** The CPUs to which Slurm's own list binds a task, where it has a list of CPUs. */
   slurmBinding(localId: number): CpuSet | undefined {
     const { SLURM_CPU_BIND_TYPE: type = '', SLURM_CPU_BIND_LIST: list = '' } = this.variables;

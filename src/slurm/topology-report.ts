@@ -4,7 +4,7 @@ import type { Geometry } from './node-line.ts';
 export type TopologyReport = ReturnType<typeof reportTopology>;
 
 /** What `affinityctl topology --json` and `GET /v1/topology` answer. */
-export function reportTopology({ topology, numbering, slurm }: Machine) {
+export function reportTopology({ topology, devices, numbering, slurm }: Machine) {
   const { hardware, geometry } = numbering;
   const differs = JSON.stringify(counts(geometry)) !== JSON.stringify(counts(hardware));
   return {
@@ -18,7 +18,12 @@ export function reportTopology({ topology, numbering, slurm }: Machine) {
       cpus: String(cpus),
       memoryMiB,
     })),
-    cores: topology.cores.map(({ cpus, kind }) => ({ cpus: String(cpus), kind })),
+    cores: topology.cores.map(({ cpus, kind }) => ({
+      cpus: String(cpus),
+      kind,
+      abstractCpus: String(numbering.toAbstract(cpus)),
+      abstractCores: String(numbering.coresOf(numbering.toAbstract(cpus))),
+    })),
     slurm: {
       version: String(slurm.version),
       parameters: [...slurm.parameters],
@@ -27,7 +32,17 @@ export function reportTopology({ topology, numbering, slurm }: Machine) {
       regular: hardware.regular,
       hardware: { ...counts(hardware), abstractToMachine: [...hardware.abstractToMachine] },
     },
-    gpus: [],
+    gpus: devices.gpus.map(({ pci, cpus, localitySource, slurmIndices, parts, ...facts }) => ({
+      ...facts,
+      pci: pci ?? null,
+      cpus: cpus?.toString() ?? null,
+      localitySource: localitySource ?? 'unknown',
+      slurmIndices: [...slurmIndices],
+      parts: parts?.map((part) => ({ ...part, files: [...part.files] })),
+    })),
+    nics: devices.nics.map((nic) => ({ ...nic, cpus: nic.cpus?.toString() ?? null })),
+    sources: [...devices.sources],
+    warnings: [...devices.warnings],
   };
 }
 

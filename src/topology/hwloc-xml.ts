@@ -1,16 +1,10 @@
-import { SaxesParser } from 'saxes';
 import { IdSet, MAX_ID } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
-import { messageOf } from '../problem.ts';
 import { quote } from '../text.ts';
+import type { Sighting } from './devices.ts';
+import { devicesInXml } from './hwloc-devices.ts';
+import { cpusOf, infoOf, parseElements, type Element } from './hwloc-elements.ts';
 import { singleNumaNode, type CoreKind, type NumaNode, type Topology } from './topology.ts';
-
-interface Element {
-  readonly name: string;
-  readonly attributes: Readonly<Partial<Record<string, string>>>;
-  readonly parent: Element | undefined;
-  readonly children: Element[];
-}
 
 const CORE_KINDS = new Map<string | undefined, CoreKind>([
   ['IntelCore', 'performance'],
@@ -18,8 +12,13 @@ const CORE_KINDS = new Map<string | undefined, CoreKind>([
 ]);
 
 /** Reads the output of `lstopo --of xml`. Its document order is already the logical order. */
-export function parseHwlocXml(text: string): Topology {
+export function parseHwlocXml(text: string): { topology: Topology; inXml: Sighting } {
   const elements = parseElements(text);
+  const topology = topologyOf(elements);
+  return { topology, inXml: devicesInXml(elements, topology) };
+}
+
+function topologyOf(elements: readonly Element[]): Topology {
   const named = (name: string) => elements.filter((element) => element.name === name);
   const objects = named('object');
   const ofType = (...types: string[]) => objects.filter((o) => types.includes(typeOf(o)));
@@ -54,34 +53,6 @@ export function parseHwlocXml(text: string): Topology {
   };
 }
 
-/** Every element, in document order. */
-function parseElements(text: string): Element[] {
-  const elements: Element[] = [];
-  let open: Element | undefined;
-  const parser = new SaxesParser();
-  parser.on('opentag', ({ name, attributes }) => {
-    const element = { name, attributes, parent: open, children: [] };
-    open?.children.push(element);
-    elements.push((open = element));
-  });
-  parser.on('closetag', () => (open = open?.parent));
-  try {
-    parser.write(text.trimStart()).close();
-  } catch (error) {
-    const cutOff = elements.length > 0 && !text.includes('</topology>');
-    const cause = cutOff ? 'it is cut off before </topology>' : messageOf(error);
-    throw new Error(`not valid XML: ${cause}`, { cause: error });
-  }
-
-  const [root] = elements;
-  if (root?.name !== 'topology') throw new Error('not from hwloc: it has no <topology> element');
-  const version = root.attributes.version ?? '1.0';
-  if (!/^[123]\./.test(version)) {
-    throw new Error(`hwloc XML format ${quote(version)} is not supported; formats 1 to 3 are`);
-  }
-  return elements;
-}
-
 /** hwloc gives memory-only nodes the CPUs near them; a CPU's own node is the smallest with it. */
 function numaNodes(elements: readonly Element[], online: CpuSet): NumaNode[] {
   if (elements.length === 0) return [singleNumaNode(online)];
@@ -105,16 +76,6 @@ function numaNodes(elements: readonly Element[], online: CpuSet): NumaNode[] {
 function typeOf({ attributes: { type = '', depth = '' } }: Element): string {
   // Format 1 has one type for all caches.
   return type === 'Cache' ? `L${depth}Cache` : type;
-}
-
-function cpusOf(element: Element, attribute = 'cpuset'): CpuSet {
-  // "0xf...f" stands for every CPU above those listed, which says nothing about this machine.
-  return IdSet.parseMask((element.attributes[attribute] ?? '0').replace(/^0xf\.\.\.f/, '0'));
-}
-
-function infoOf(element: Element, name: string): string | undefined {
-  return element.children.find((child) => child.name === 'info' && child.attributes.name === name)
-    ?.attributes.value;
 }
 
 function osIndex(element: Element): number {

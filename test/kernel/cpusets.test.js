@@ -6,10 +6,8 @@ import { findHierarchies } from '../../src/linux/cgroups.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { ids } from '../support/machines.js';
-import { A, B, cpusOfProcess, CTL, execute } from '../support/programs.js';
+import { A, B, BOTH, cpusOfProcess, CTL, execute } from '../support/programs.js';
 import { slurmLikeNode } from '../support/slurm-like-node.js';
-
-const BOTH = String(ids(`${A},${B ?? A}`));
 
 describe.runIf(CAN_MAKE_CPUSETS && B)("in cgroups laid out as Slurm's", () => {
   test('a fence holds against taskset, touches only the task, and is recorded', async () => {
@@ -40,7 +38,7 @@ describe.runIf(CAN_MAKE_CPUSETS && B)("in cgroups laid out as Slurm's", () => {
     });
     const env = { SLURM_AFFINITY_BIND: `map_cpu:${B}`, SLURM_LOCALID: '0' };
     const { body } = await daemon.call('POST', '/v1/bindings', { pid, env });
-    expect(body).toMatchObject({ bound: false, job: 42, step: 'batch' });
+    expect(body).toMatchObject({ bound: false, job: '42', step: 'batch' });
     expect([output.trim(), cpusOfProcess(pid)]).toEqual(['0', BOTH]);
   });
 

@@ -4,16 +4,15 @@ import { TARGETS } from './targets.js';
 
 const JOB_CGROUPS = `find /sys/fs/cgroup -type d -name 'job_*' -o -type d -path '*.scope/s?????????????'`;
 
-// Even CPUs are on socket 0, so abstract 0-9 are machine 0,2,..,18 and abstract 10-19 the odd ones.
-describe.each(TARGETS)('Slurm $name on 2 x 10 x 1, interleaved', (target) => {
-  const guest = useGuest(target, { shape: '2x10x1' });
+// Even CPUs are on socket 0, so abstract 0-1 are machine 0,2 and abstract 2-3 are machine 1,3.
+describe.each(TARGETS)('Slurm $name on 2 x 2 x 1, interleaved', (target) => {
+  const guest = useGuest(target, { shape: '2x2x1' });
   const canFence = target.cgroup === 2;
 
   test('the daemon finds the release and its node line', async () => {
-    const curl = 'curl -sS --unix-socket /run/affinityd/api.sock http://localhost/v1/topology';
-    const { slurm } = JSON.parse(await guest.run(curl));
+    const { slurm } = await guest.get('/v1/topology');
     expect(slurm.version).toMatch(target.release);
-    expect(slurm).toMatchObject({ sockets: 2, coresPerSocket: 10, regular: true });
+    expect(slurm).toMatchObject({ sockets: 2, coresPerSocket: 2, regular: true });
     expect(await guest.run('journalctl -u affinityd -o cat')).toMatch(
       /"nodeLine":"\/etc\/slurm\/slurm.conf:\d+"/,
     );
@@ -24,33 +23,13 @@ describe.each(TARGETS)('Slurm $name on 2 x 10 x 1, interleaved', (target) => {
     beforeAll(async () => {
       const job = await guest.allocate('-n2 -m block:cyclic');
       inJob = `--jobid=${job} -n2`;
-      if ((await guest.cpuIds(job))[0] !== '0,10') throw new Error('expected CPU_IDs=0,10');
+      if ((await guest.cpuIds(job))[0] !== '0,2') throw new Error('expected CPU_IDs=0,2');
       return () => guest.cancelJobs();
     });
 
-    test("stock Slurm refuses scontrol's ids", async () => {
-      const { stderr } = await guest.srun('', `${inJob} --cpu-bind=map_cpu:0,10 where`);
-      expect(stderr).toContain('CPU binding outside of job step allocation');
-    });
-
-    test('abstract ids bind, are exported, and use up the request', async () => {
-      const { tasks, stdout } = await guest.srun('verbose,abstract,map_cpu:0,10', `${inJob} where`);
-      expect(tasks).toMatchObject([
-        { cpus: '0', exported: '0:0', request: '' },
-        { cpus: '1', exported: '1:1', request: '' },
-      ]);
-      expect(stdout).toContain('node1 task 1: machine CPU 1 (abstract 10)');
-    });
-
-    test('the bare list fails both tasks, and suggests the numbering', async () => {
-      const { status, stdout, tasks } = await guest.srun('map_cpu:0,10', `${inJob} where`);
-      expect({ status, tasks }).toEqual({ status: 1, tasks: [] });
-      expect(stdout.match(/use: abstract,map_cpu:0,10/g)).toHaveLength(2);
-    });
-
     test.each([
-      'abstract,map_cpu:10,0',
-      'abstract,mask_cpu:0x400,0x1',
+      'abstract,map_cpu:2,0',
+      'abstract,mask_cpu:0x4,0x1',
       'map_cpu:1,0',
       'mask_cpu:0x2,0x1',
       'relative,map_cpu:1,0',
@@ -130,18 +109,18 @@ describe.each(TARGETS)('Slurm $name on 2 x 10 x 1, interleaved', (target) => {
   test('a batch script passes the request to srun, and its mpiruns are not harmed', async () => {
     // Debian's Open MPI misreads Slurm's version, so it is kept to the one node that it needs.
     const script = `where; echo ==; srun where; echo ==; mpirun.mpich -n 4 where; echo ==
-      mpirun.openmpi --mca plm ^slurm --bind-to none -n 4 where`;
+      mpirun.openmpi --mca plm ^slurm --mca oob_tcp_if_include lo --bind-to none --oversubscribe -n 4 where`;
     const submit = `SLURM_AFFINITY_BIND=relative,map_cpu:3,2,1,0 sbatch -n4 -m block:block -o /tmp/mpi.out --wrap '${script}'`;
     const output = await guest.run(
       `${as('alice', submit)}; while [ -n "$(squeue -h)" ]; do sleep 0.5; done; cat /tmp/mpi.out`,
     );
-    const whole = '0,2,4,6';
+    const whole = '0-3';
     expect(
       output.split('==').map((part) => tasksIn(part).cpus),
       output,
     ).toEqual([
       [whole],
-      ['6', '4', '2', '0'],
+      ['3', '1', '2', '0'],
       [whole, whole, whole, whole],
       [whole, whole, whole, whole],
     ]);

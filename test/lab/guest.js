@@ -16,8 +16,7 @@ const INSTALL = `
   cd /mnt/payload
   cp -r usr/bin usr/local /usr/ && cp -r usr/lib/systemd /usr/lib/ && cp -r etc /
   mount -m --bind usr/lib/affinityd /usr/lib/affinityd
-  printf '%s=/usr/bin/affinity-hook\\n' TaskProlog Prolog Epilog >/etc/slurm/site.lines
-  systemctl start affinityd`;
+  printf '%s=/usr/bin/affinity-hook\\n' TaskProlog Prolog Epilog >/etc/slurm/site.lines`;
 
 /** A QEMU machine with real Slurm, which runs one shell script at a time. */
 class Guest {
@@ -92,8 +91,29 @@ class Guest {
 
   /** Runs srun as alice, with a spec. `tasks` holds what `where` printed. */
   async srun(spec, options) {
-    const result = await this.attempt(as('alice', `SLURM_AFFINITY_BIND='${spec}' srun ${options}`));
+    const request = spec === undefined ? '' : `SLURM_AFFINITY_BIND='${spec}'`;
+    const result = await this.attempt(as('alice', `${request} srun ${options}`));
     return { ...result, ...tasksIn(result.stdout) };
+  }
+
+  /** Starts a command of alice's, and leaves it running once `tasks` tasks say "spinning". */
+  async start(command, tasks = 1) {
+    await this.run(`
+      log=$(mktemp); ${as('alice', command)} >$log 2>&1 &
+      until [ "$(grep -c spinning $log)" = ${tasks} ]; do
+        kill -0 $! && ((SECONDS < 120)) || { cat $log; exit 1; }
+        sleep 0.3
+      done`);
+  }
+
+  async get(path) {
+    return JSON.parse(
+      await this.run(`curl -sS --unix-socket /run/affinityd/api.sock localhost${path}`),
+    );
+  }
+
+  job(id) {
+    return this.get(`/v1/jobs/${id}`);
   }
 
   async cancelJobs() {
@@ -110,12 +130,14 @@ class Guest {
   }
 }
 
-/** Boots a guest for the enclosing `describe`, with affinityd and then Slurm started. */
-export function useGuest(target, { install = INSTALL, ...machine }) {
+/** Boots a guest for the enclosing `describe`, with Slurm and, unless `bare`, affinityd. */
+export function useGuest(target, { setUp = '', bare = false, ...machine }) {
   const guest = new Guest();
   beforeAll(async () => {
     await guest.boot(target, machine);
-    await guest.run(`${install}\nlab-slurm`);
+    await guest.run(
+      bare ? 'lab-slurm' : [INSTALL, setUp, 'systemctl start affinityd', 'lab-slurm'].join('\n'),
+    );
   });
   afterAll(() => guest.shutDown());
   return guest;

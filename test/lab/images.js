@@ -1,42 +1,49 @@
 // Before any guest boots: builds missing images, and the disk that carries this build of affinityd.
-import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { stage } from '../../scripts/stage.js';
 import { EXTRA_PACKAGES, imageFolder, TARGETS } from './targets.js';
 
 const HERE = import.meta.dirname;
+const SUITES = [...new Set(TARGETS.map(({ suite }) => suite))];
 
-export default function setup(project) {
-  if (TARGETS.length === 0) throw new Error('LAB_TARGETS names no known target');
-  for (const { suite } of TARGETS) {
-    const folder = imageFolder(suite);
-    if (existsSync(folder)) continue;
-    console.log(`Building the ${suite} image in ${folder}`);
-    execFileSync(join(HERE, 'build-image'), [suite, `${folder}.new`, ...EXTRA_PACKAGES], {
-      stdio: 'pipe',
-      maxBuffer: 2 ** 26,
-    });
-    renameSync(`${folder}.new`, folder);
-  }
+const run = (program, ...args) => promisify(execFile)(program, args, { maxBuffer: 2 ** 26 });
 
-  const scratch = mkdtempSync(join(tmpdir(), 'affinityd-lab-'));
-  const root = join(scratch, 'root');
+async function buildImage(suite) {
+  const folder = imageFolder(suite);
+  if (existsSync(folder)) return;
+  console.log(`Building the ${suite} image in ${folder}`);
+  await run(join(HERE, 'build-image'), suite, `${folder}.new`, ...EXTRA_PACKAGES);
+  renameSync(`${folder}.new`, folder);
+}
+
+async function buildPayload(root) {
   stage(root);
-  cpSync(join(HERE, 'guest'), join(root, 'usr/local/bin'), { recursive: true });
-  const disk = join(scratch, 'payload.img');
-  execFileSync('/sbin/mke2fs', [
-    '-q',
-    '-t',
-    'ext4',
-    '-O',
-    '^has_journal',
-    '-d',
-    root,
-    disk,
-    '400M',
-  ]);
+  const bin = join(root, 'usr/local/bin');
+  cpSync(join(HERE, 'guest'), bin, { recursive: true });
+  await run('cc', '-fopenmp', '-o', join(bin, 'omp-spin'), join(HERE, 'spin.c'));
+  await run('mpicc.mpich', '-DWITH_MPI', '-o', join(bin, 'mpi-spin'), join(HERE, 'spin.c'));
+  // As a site would: from the installed sources, against that Slurm's headers.
+  mkdirSync(join(root, 'plugins'));
+  for (const suite of SUITES) {
+    const settings = [
+      `SLURM_INCLUDE=${imageFolder(suite)}/include`,
+      `PLUGIN=${root}/plugins/${suite}.so`,
+    ];
+    await run('make', '-C', join(root, 'usr/share/affinityd/spank'), ...settings);
+  }
+}
+
+export default async function setup(project) {
+  if (TARGETS.length === 0) throw new Error('LAB_TARGETS names no known target');
+  await Promise.all(SUITES.map(buildImage));
+  const scratch = mkdtempSync(join(tmpdir(), 'affinityd-lab-'));
+  const [root, disk] = [join(scratch, 'root'), join(scratch, 'payload.img')];
+  await buildPayload(root);
+  await run('/sbin/mke2fs', ...'-q -t ext4 -O ^has_journal -d'.split(' '), root, disk, '400M');
   project.provide('payloadDisk', disk);
   return () => rmSync(scratch, { recursive: true });
 }

@@ -10,7 +10,7 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 2, interleaved', (target) => {
 
   test('each numbering binds threads and cores', async () => {
     await guest.allocate('-n1');
-    const job = await guest.allocate('-n2 -c2 -m block:block');
+    const job = await guest.allocate('-n2 -c2 -m block:cyclic');
     expect(await guest.cpuIds(job)).toEqual(['2-5']);
     const expected = {
       'abstract,map_cpu:5,2': ['5', '2'],

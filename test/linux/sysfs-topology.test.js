@@ -93,7 +93,7 @@ test.runIf(installed('lstopo-no-graphics'))("the order of cores is the real hwlo
         env,
         encoding: 'utf8',
       });
-      expect(coresOf(topologyFrom(files))).toEqual(coresOf(parseHwlocXml(xml)));
+      expect(coresOf(topologyFrom(files))).toEqual(coresOf(parseHwlocXml(xml).topology));
     }),
     { ...SEEDED, numRuns: 40 },
   );

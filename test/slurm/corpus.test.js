@@ -25,6 +25,7 @@ test.each(CORPUS)('topology --json equals slurmd on $file', async (machine) => {
         online: machine.online,
         slurm: { ...slurm, regular: machine.regular },
       });
+      if (machine.gpus) expect(report.gpus).toMatchObject(machine.gpus);
     }
   }
 });

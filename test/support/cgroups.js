@@ -47,13 +47,14 @@ export class SlurmLikeCgroups {
     job = 1,
     step = 0,
     task = 0,
+    leaf = `task_${task}`,
     uid = 0,
     jobCpus = rootSet('cpus'),
     stepCpus = jobCpus,
   } = {}) {
     const jobPath = `${this.base}${v1 ? `/uid_${uid}` : ''}/job_${job}`;
     const stepPath = `${jobPath}/step_${step}${v1 ? '' : '/user'}`;
-    const path = `${stepPath}/task_${task}`;
+    const path = `${stepPath}/${leaf}`;
     this.make(jobPath, jobCpus);
     this.make(stepPath, stepCpus);
     this.make(path);

@@ -1,7 +1,7 @@
 // The built programs, run as a user would run them.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -29,6 +29,12 @@ export function cpusOfProcess(pid) {
 export const ALL_CPUS = cpusOfProcess('self');
 /** Two CPUs that we may use. `B` is undefined on a machine with one. */
 export const [A, B] = IdSet.parse(ALL_CPUS).ids.map(String);
+
+export const BOTH = String(IdSet.parse(`${A},${B ?? A}`));
+
+export function masksOfThreads(pid) {
+  return new Map(readdirSync(`/proc/${pid}/task`).map((tid) => [tid, cpusOfProcess(tid)]));
+}
 
 /** Starts a process that is killed when the test ends. */
 export function start(program, args, { env, ...options } = {}) {
@@ -100,13 +106,20 @@ export async function startDaemon({
     };
   }
 
+  /** Gives the body that another user gets. Needs root. */
+  async function callAs(uid, method, path, body) {
+    const data = body ? ['-H', 'content-type: application/json', '-d', JSON.stringify(body)] : [];
+    const args = ['-sS', '--unix-socket', socket, '-X', method, ...data, `localhost${path}`];
+    return JSON.parse((await execute('curl', args, { uid, gid: uid })).stdout);
+  }
+
   async function stop(signal = 'SIGTERM') {
     child.kill(signal);
     return (await child.exited)[0];
   }
 
   const get = async (path) => (await call('GET', path)).body;
-  return { child, folder, socket, log, call, get, stop, env: { AFFINITY_SOCKET: socket } };
+  return { child, folder, socket, log, call, callAs, get, stop, env: { AFFINITY_SOCKET: socket } };
 }
 
 /** The variables with which Slurm calls a TaskProlog. */

@@ -28,7 +28,7 @@ test.each([
   ['3', FORMAT_2.replace('2.0', '3.0')],
   ['2, saved on Windows', `\r\n${FORMAT_2.replaceAll('\n', '\r\n')}`],
 ])('reads format %s, keeping the order of the document', (_, xml) => {
-  expect(JSON.parse(JSON.stringify(parseHwlocXml(xml)))).toMatchObject({
+  expect(JSON.parse(JSON.stringify(parseHwlocXml(xml).topology))).toMatchObject({
     online: '0-1',
     offline: '2',
     packages: ['0-1'],
@@ -42,7 +42,10 @@ test.each([
 });
 
 test('a core has a kind only where the file states its type', () => {
-  expect(parseHwlocXml(FORMAT_2).cores.map(({ kind }) => kind)).toEqual([undefined, 'efficiency']);
+  expect(parseHwlocXml(FORMAT_2).topology.cores.map(({ kind }) => kind)).toEqual([
+    undefined,
+    'efficiency',
+  ]);
 });
 
 test.each([
@@ -55,5 +58,5 @@ test.each([
   ['<topology/>', 'no CPUs'],
   [FORMAT_2.replace('os_index="1"', 'os_index="99999999999"'), 'os_index'],
 ])('refuses bad file %#', (xml, cause) => {
-  expect(() => parseHwlocXml(xml)).toThrow(cause);
+  expect(() => parseHwlocXml(xml).topology).toThrow(cause);
 });

@@ -10,11 +10,12 @@ const content = {
   'text/plain': { schema: Type.String() },
 };
 
-export function bindingRoutes(api: Api, { binder }: Services): void {
+export function bindingRoutes(api: Api, { binder, monitor }: Services): void {
   const schema = { body: BindingBody, response: { 200: { content } } };
   api.post('/v1/bindings', { schema }, async (request) => {
     const caller = callerOf(request);
     const outcome = await binder.bind(caller, request.body);
+    monitor.wake();
     const { job, step, cpus, hold } = outcome;
     request.log.debug({ uid: caller.uid, pid: request.body.pid, job, step, cpus, hold }, 'launch');
     return wantsDirectives(request) ? formatDirectives(outcome) : outcome;

@@ -1,31 +1,48 @@
 import { reportPlan, type PlanReport, type PlanRequest } from '../../binding/plan-report.ts';
+import { IdSet } from '../../ids/id-set.ts';
 import type { Sources } from '../../linux/discovery.ts';
-import { count } from '../../text.ts';
+import { pictureOf, type Holder } from '../../picture/picture.ts';
+import { reportTopology } from '../../slurm/topology-report.ts';
+import { count, printable } from '../../text.ts';
+import { describeFindings, exitByFindings } from '../findings.ts';
 import { loadMachine } from '../machine.ts';
-import { show, table, type OutputOptions } from '../output.ts';
+import { showPicture, table, terminalWidth, type PictureOptions } from '../output.ts';
 
-interface Options extends Sources, OutputOptions, PlanRequest {
+interface Options extends Sources, PictureOptions, PlanRequest {
   readonly hint?: string;
 }
 
 export async function run(options: Options): Promise<void> {
   const oneThreadPerCore = options.hint === 'nomultithread';
-  const report = reportPlan(await loadMachine(options), { ...options, oneThreadPerCore });
-  show(options, report, () => describePlan(report));
+  const withDevices = options.gpus !== undefined || options.svg === true;
+  const machine = await loadMachine(options, { withDevices });
+  const report = reportPlan(machine, { ...options, oneThreadPerCore });
+  const picture = () => pictureOf(reportTopology(machine), report.tasks.map(asHolder));
+  await showPicture(options, report, picture, () => describePlan(report));
+  exitByFindings(report.findings);
 }
 
-function describePlan({ cpus, abstractCpus, tasks, cpuBind }: PlanReport): string[] {
+function asHolder({ localId, cpus }: PlanReport['tasks'][number]): Holder {
+  return { mark: '', label: `task ${localId}`, cpus: IdSet.parse(cpus) };
+}
+
+function describePlan({ cpus, abstractCpus, tasks, cpuBind, findings }: PlanReport): string[] {
+  const explained = tasks.some((task) => task.reason !== undefined);
+  const hasGpus = tasks.some((task) => task.gpus.length > 0);
   const rows = tasks.map((task) => [
     String(task.localId),
     task.cpus,
     task.abstractCpus || '-',
     task.numaNodes,
+    printable(task.reason ?? task.gpus.join()),
   ]);
+  const last = explained ? 'why' : hasGpus ? 'GPU' : '';
   return [
     `${count(tasks.length, 'task')} on machine CPUs ${cpus} (abstract ${abstractCpus})`,
     '',
-    ...table([['task', 'machine', 'abstract', 'NUMA'], ...rows]),
+    ...table([['task', 'machine', 'abstract', 'NUMA', last], ...rows]),
     '',
     `With stock Slurm, on these very CPUs: ${cpuBind}`,
+    ...describeFindings(findings, terminalWidth()),
   ];
 }

@@ -15,12 +15,23 @@ interface Options extends OutputOptions {
   readonly cpusPerTask?: number;
 }
 
+/** The variables that bear on a binding. Those of an enclosing Slurm task's own binding do not. */
+const PASSED_ON = [
+  'GOMP_CPU_AFFINITY',
+  'OMP_NUM_THREADS',
+  'CUDA_VISIBLE_DEVICES',
+  'ROCR_VISIBLE_DEVICES',
+  'SLURM_STEP_GPUS',
+  'SLURM_JOB_GPUS',
+];
+
 type Bind = (request: BindRequest) => Promise<Outcome>;
 
 /** No program starts until every task is bound. Exits with the highest of their exit codes. */
 export async function run(options: Options, command: string[]): Promise<void> {
   const { tasks, bind: spec, cpus, cpusPerTask } = options;
   const bind = await chooseBinder(spec);
+  const env = Object.fromEntries(PASSED_ON.map((name) => [name, process.env[name]]));
   const started: GatedTask[] = [];
   const outcomes: Outcome[] = [];
   try {
@@ -35,6 +46,7 @@ export async function run(options: Options, command: string[]): Promise<void> {
           tasks,
           cpus,
           cpusPerTask,
+          env,
           setsMemoryPolicy: true,
         }),
       );

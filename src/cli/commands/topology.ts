@@ -1,14 +1,17 @@
 import type { Sources } from '../../linux/discovery.ts';
+import { pictureOf } from '../../picture/picture.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { loadMachine } from '../machine.ts';
-import { describeNode, drawNode } from '../node-picture.ts';
-import { show, terminalWidth, type OutputOptions } from '../output.ts';
+import { drawNode } from '../node-picture.ts';
+import { showPicture, terminalWidth, type PictureOptions } from '../output.ts';
 
-export async function run(options: Sources & OutputOptions): Promise<void> {
-  const machine = await loadMachine(options);
-  const width = terminalWidth();
-  show(options, reportTopology(machine), () => [
-    ...describeNode(machine, width),
-    ...drawNode(machine, width),
-  ]);
+export async function run(options: Sources & PictureOptions): Promise<void> {
+  const report = reportTopology(await loadMachine(options, { withDevices: true }));
+  const picture = pictureOf(report);
+  await showPicture(
+    options,
+    report,
+    () => picture,
+    () => drawNode(picture, terminalWidth()),
+  );
 }

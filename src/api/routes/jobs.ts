@@ -1,0 +1,66 @@
+import type { FastifyRequest } from 'fastify';
+import { JobSchema, type Viewer } from '../../findings/job-report.ts';
+import type { Services } from '../../jobs/services.ts';
+import type { Api } from '../api.ts';
+import { callerOf, requireRoot } from '../caller.ts';
+import { FindingsReply, JobPath, JobsReply, NodeQuery, RegistrationBody } from '../schemas.ts';
+import { RegistrationReply, RespreadReply, SlurmJobPath } from '../schemas.ts';
+
+export type ViewerOf = (request: FastifyRequest) => Viewer;
+
+/** Questions about jobs. How much is told depends on who asks. */
+export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): void {
+  const { monitor } = services;
+
+  api.get('/v1/jobs', { schema: { response: { 200: JobsReply } } }, async (request) => {
+    const jobs = await monitor.jobs(viewerOf(request));
+    await services.checkNode();
+    const unknown = services.nodeFindings().some(({ code }) => code === 'cgroup-layout-unknown');
+    return { layout: unknown ? 'unknown' : 'understood', jobs } as const;
+  });
+
+  api.get(
+    '/v1/jobs/:id',
+    { schema: { params: JobPath, response: { 200: JobSchema } } },
+    (request) => monitor.job(viewerOf(request), request.params.id),
+  );
+
+  api.get('/v1/findings', { schema: { response: { 200: FindingsReply } } }, async (request) => {
+    const viewer = viewerOf(request);
+    await services.checkNode();
+    return { findings: [...services.nodeFindings(), ...monitor.findings(viewer)] };
+  });
+}
+
+export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: Services): void {
+  const ofSlurmJob = { params: SlurmJobPath, querystring: NodeQuery };
+
+  api.put(
+    '/v1/jobs/:id',
+    { schema: { ...ofSlurmJob, body: RegistrationBody, response: { 200: RegistrationReply } } },
+    async (request) => {
+      const { pid } = requireRoot(request, 'register an allocation');
+      const { body, params, query } = request;
+      const fields = typeof body === 'string' || 'jobs' in body ? { scontrol: body } : body;
+      const registered = await registrar.register(params.id, { ...query, ...fields }, pid);
+      monitor.wake();
+      return registered;
+    },
+  );
+
+  api.delete(
+    '/v1/jobs/:id',
+    { schema: { ...ofSlurmJob, response: { 200: RegistrationReply } } },
+    async (request) => {
+      requireRoot(request, "end a job's registration");
+      await allocations.forget(request.params.id, request.query.node);
+      return { id: request.params.id };
+    },
+  );
+
+  api.post(
+    '/v1/jobs/:id/respread',
+    { schema: { params: JobPath, response: { 200: RespreadReply } } },
+    async (request) => ({ moves: await monitor.respread(callerOf(request), request.params.id) }),
+  );
+}

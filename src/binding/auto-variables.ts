@@ -1,0 +1,65 @@
+import { cyclic } from '../collections.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import type { Machine } from '../slurm/machine.ts';
+import type { Nic } from '../topology/devices.ts';
+import { coresWithin } from '../topology/topology.ts';
+import { domainsOf } from './auto.ts';
+import { distance } from './domains.ts';
+import type { Launch } from './launch.ts';
+import type { Instructions } from './outcome.ts';
+import type { Plan } from './plan.ts';
+
+/** What `auto` tells a task of its threads, its GPUs and its NIC. */
+export function autoVariables(
+  machine: Machine,
+  launch: Launch,
+  plan: Plan,
+): Pick<Instructions, 'export' | 'unset'> {
+  const { localId, step, environment, visibleGpus } = launch;
+  const { flags } = plan.spec;
+  const { cpus } = cyclic(plan.tasks, localId);
+  const variables: Record<string, string> = {};
+  const unset: string[] = [];
+
+  const byThread = step.cpusPerTask !== undefined;
+  if (!environment.variables.OMP_NUM_THREADS) {
+    variables.OMP_NUM_THREADS = String(
+      byThread ? cpus.size : coresWithin(machine.topology, cpus).length,
+    );
+  }
+  if (flags.has('omp')) {
+    variables.OMP_PLACES = byThread ? 'threads' : 'cores';
+    variables.OMP_PROC_BIND = 'spread';
+  }
+  const nic = nearestNic(machine, cpus, localId);
+  if (nic) variables.AFFINITY_NIC = nic.name;
+
+  // Where Slurm fixed the pairing, the task already sees just its own.
+  const ordered = plan.gpuOrder?.map((place) => cyclic(visibleGpus, place)) ?? visibleGpus;
+  if (ordered.length === 0) return { export: variables, unset };
+  const first = cyclic(ordered, plan.gpuOrder ? localId : 0);
+  const own = plan.gpuOrder ? [first] : ordered;
+  variables.AFFINITY_GPUS = own.map(({ gpu }) => gpu.id).join();
+  const names = (flags.has('one_gpu') ? [first] : ordered).map(({ name }) => name).join();
+  if (first.gpu.vendor === 'amd') {
+    variables.ROCR_VISIBLE_DEVICES = names;
+    // HIP would apply these on top, and so reorder the devices twice.
+    unset.push('CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL');
+  } else {
+    variables.CUDA_VISIBLE_DEVICES = names;
+  }
+  return { export: variables, unset };
+}
+
+/** A node with a fabric does not compute over its Ethernet. Equally near NICs are dealt in turn. */
+function nearestNic(machine: Machine, cpus: CpuSet, localId: number): Nic | undefined {
+  const { nics } = machine.devices;
+  const fabric = nics.filter(({ kind }) => kind === 'infiniband');
+  const share = domainsOf(machine).around(cpus);
+  const ranked = (fabric.length > 0 ? fabric : nics).flatMap((nic) =>
+    nic.cpus ? [{ nic, away: nic.cpus.overlaps(cpus) ? -1 : distance(share, nic.cpus) }] : [],
+  );
+  const least = Math.min(...ranked.map(({ away }) => away));
+  const nearest = ranked.filter(({ away }) => away === least);
+  return nearest.length === 0 ? undefined : cyclic(nearest, localId).nic;
+}

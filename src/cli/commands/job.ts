@@ -1,0 +1,64 @@
+import type { JobReport, StepReport } from '../../findings/job-report.ts';
+import type { Move } from '../../jobs/respread.ts';
+import { Problem } from '../../problem.ts';
+import { count, printable, quote } from '../../text.ts';
+import { askDaemon } from '../daemon-client.ts';
+import { describeFindings, exitByFindings } from '../findings.ts';
+import { show, table, terminalWidth, wrap, type OutputOptions } from '../output.ts';
+
+interface Options extends OutputOptions {
+  readonly respread?: boolean;
+}
+
+export async function run(options: Options, [id = '']: string[]): Promise<void> {
+  if (!/^[\w-]{1,32}$/.test(id)) throw new Problem('bad-request', `${quote(id)} is not a job id`);
+  if (options.respread) {
+    const result = await askDaemon<{ moves: Move[] }>('POST', `/v1/jobs/${id}/respread`);
+    show(options, result, () =>
+      result.moves.map((m) => `Process ${m.pid} is now on CPU ${m.cpus}`),
+    );
+    return;
+  }
+  const job = await askDaemon<JobReport>('GET', `/v1/jobs/${id}`);
+  show(options, job, () => describeJob(job, terminalWidth()));
+  exitByFindings(job.findings ?? []);
+}
+
+function describeJob(job: JobReport, width: number): string[] {
+  const { id, endedAt, cpus, abstractCpus, repairs = 0, steps, findings = [] } = job;
+  const facts = [
+    endedAt === undefined ? 'running' : `ended ${endedAt}`,
+    cpus === undefined ? 'CPUs unknown' : `machine CPU ${cpus} (abstract ${abstractCpus ?? ''})`,
+    ...(job.gpus?.length ? [`GPU ${printable(job.gpus.join())}`] : []),
+    ...(repairs > 0 ? [count(repairs, 'repair')] : []),
+  ];
+  const heading = wrap(`Job ${id}: ${facts.join(', ')}`, width);
+  if (!steps) return [...heading, "Only the job's owner and root see more."];
+  return [
+    ...heading,
+    ...steps.flatMap((step) => describeStep(step, width)),
+    ...(findings.length === 0 ? ['', 'No findings.'] : describeFindings(findings, width)),
+  ];
+}
+
+function describeStep({ name, running, cpus, tasks }: StepReport, width: number): string[] {
+  if (tasks.length === 0) return [];
+  const rows = tasks.map((task) => [
+    String(task.localId ?? '-'),
+    String(task.pid),
+    task.intended ?? '-',
+    (task.actual || '-') + (task.strays > 0 ? ' !' : ''),
+    String(task.threads),
+    task.source === 'slurm' ? "observe (Slurm's)" : (task.hold ?? '-'),
+    printable(task.name),
+  ]);
+  const reasons = new Set(tasks.flatMap((task) => task.whyNotFenced ?? []));
+  return [
+    '',
+    `Step ${printable(name)}${running ? '' : ' (ended)'}: CPU ${cpus ?? 'unknown'}`,
+    ...table([['task', 'pid', 'intended', 'actual', 'threads', 'hold', 'name'], ...rows]).map(
+      (line) => `  ${line}`,
+    ),
+    ...[...reasons].flatMap((reason) => wrap(`Not fenced, as ${reason}.`, width, '  ')),
+  ];
+}

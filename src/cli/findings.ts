@@ -1,0 +1,27 @@
+import { hasErrors, type Finding } from '../findings/finding.ts';
+import { printable } from '../text.ts';
+import { paint, SEVERITY_COLOURS } from './colour.ts';
+import { wrap } from './output.ts';
+
+/** Fixes are never wrapped, so that they can be pasted. */
+export function describeFindings(findings: readonly Finding[], width: number): string[] {
+  return findings.flatMap(({ severity, code, message, fix, job, step, file, line }) => {
+    const places = [
+      job === undefined ? [] : `job ${job}`,
+      step === undefined ? [] : `step ${step}`,
+      file === undefined ? [] : [file, line ?? []].flat().join(':'),
+    ].flat();
+    const place = places.length === 0 ? '' : ` (${printable(places.join(', '))})`;
+    const fixes = fix.split('\n').map(printable);
+    return [
+      '',
+      `${paint(SEVERITY_COLOURS[severity], `${severity}: ${code}`)}${place}`,
+      ...wrap(printable(message), width, '  '),
+      ...fixes.map((text, index) => `  ${index === 0 ? 'fix:' : '    '} ${text}`),
+    ];
+  });
+}
+
+export function exitByFindings(findings: readonly Finding[]): void {
+  process.exitCode = hasErrors(findings) ? 1 : 0;
+}

@@ -1,0 +1,57 @@
+/** Every code is public, and explained in docs/findings.md. */
+export const JOB_CODES = [
+  'drift',
+  'pile-up',
+  'cpuset-mismatch',
+  'job-overlap',
+  'numa-imbalance',
+  'memory-remote',
+  'gpu-far',
+  'gpus-split',
+] as const;
+export const NODE_CODES = [
+  'node-line-mismatch',
+  'irregular-numbering',
+  'gres-machine-ids',
+  'gres-wrong-cores',
+  'gres-socket-boundary',
+  'gres-count-mismatch',
+  'gres-links',
+  'task-plugin',
+  'cgroup-layout-unknown',
+  'topology-changed',
+] as const;
+export const REQUEST_CODES = ['memory-exceeds-node', 'cpus-exceed-node'] as const;
+export const FINDING_CODES = [...JOB_CODES, ...NODE_CODES, ...REQUEST_CODES] as const;
+
+export const SEVERITIES = ['info', 'warning', 'error'] as const;
+
+export type FindingCode = (typeof FINDING_CODES)[number];
+export type Severity = (typeof SEVERITIES)[number];
+
+/** Findings reach monitoring, so they hold numbers and never a process's name or variables. */
+export interface Finding {
+  readonly code: FindingCode;
+  readonly severity: Severity;
+  /** What is wrong, and what follows from it. */
+  readonly message: string;
+  /** Options, configuration lines or a command, to be pasted. */
+  readonly fix: string;
+  /** The numbers in the message, for programs. */
+  readonly details?: Readonly<Record<string, string | number | boolean>>;
+  readonly job?: string | undefined;
+  readonly step?: string | undefined;
+  /** The task's local id. */
+  readonly task?: number | undefined;
+  readonly file?: string | undefined;
+  readonly line?: number | undefined;
+}
+
+export function hasErrors(findings: readonly Finding[]): boolean {
+  return findings.some((finding) => finding.severity === 'error');
+}
+
+export function gravestFirst(findings: readonly Finding[]): Finding[] {
+  const weight = ({ severity }: Finding) => SEVERITIES.indexOf(severity);
+  return findings.toSorted((a, b) => weight(b) - weight(a));
+}

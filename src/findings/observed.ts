@@ -1,0 +1,96 @@
+import type { Hold } from '../binding/spec.ts';
+import { sum } from '../collections.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import type { Gpu } from '../topology/devices.ts';
+
+/** Threads that have the same affinity mask. */
+export interface ThreadGroup {
+  readonly cpus: CpuSet;
+  readonly tids: readonly number[];
+}
+
+/** Where a task should be, and who said so. */
+export interface Intended {
+  readonly cpus: CpuSet;
+  readonly hold: Hold;
+  readonly source: 'affinityd' | 'slurm';
+  readonly whyNotFenced?: string | undefined;
+}
+
+/** A process that Slurm or `affinityctl run` started, with all that it started in turn. */
+export interface ObservedTask {
+  readonly pid: number;
+  readonly uid: number | undefined;
+  /** The user's text. */
+  readonly name: string;
+  readonly localId: number | undefined;
+  readonly cpusPerTask: number | undefined;
+  /** Those that it can see; empty also where that is unknown. */
+  readonly gpus: readonly Gpu[];
+  /** Undefined where nobody bound it. */
+  readonly intended: Intended | undefined;
+  /** Empty once it has exited. */
+  readonly groups: readonly ThreadGroup[];
+}
+
+/** A job's or step's CPUs, by two sources that should agree. Either may be silent. */
+export interface Allotment {
+  readonly cpuset: CpuSet | undefined;
+  readonly registered: CpuSet | undefined;
+}
+
+export interface ObservedStep extends Allotment {
+  readonly name: string;
+  readonly tasks: readonly ObservedTask[];
+}
+
+/** One job, as one audit saw it. */
+export interface ObservedJob extends Allotment {
+  /** Unique on this host, which the id is not where several slurmds run. */
+  readonly key: string;
+  /** Slurm's job id, or `run-PID` for the tasks that one process started outside Slurm. */
+  readonly id: string;
+  /** The cgroup of its slurmd's jobs; undefined outside Slurm. */
+  readonly base: string | undefined;
+  readonly uid: number | undefined;
+  /** False for a job that came and went since the last audit. */
+  readonly present: boolean;
+  /** As the Prolog registered them. */
+  readonly gpus?: readonly Gpu[] | undefined;
+  readonly steps: readonly ObservedStep[];
+}
+
+/** The kernel enforces the cpuset, so it wins. */
+export function allottedCpus({ cpuset, registered }: Allotment): CpuSet | undefined {
+  return cpuset ?? registered;
+}
+
+export function tasksOf(job: ObservedJob): ObservedTask[] {
+  return job.steps.flatMap((step) => step.tasks);
+}
+
+export function gpusOfJob(job: ObservedJob): readonly Gpu[] {
+  return job.gpus ?? [...new Set(tasksOf(job).flatMap((task) => task.gpus))];
+}
+
+export function isRunning(task: ObservedTask): boolean {
+  return task.groups.length > 0;
+}
+
+export function cpusOfGroups(groups: readonly ThreadGroup[]): CpuSet {
+  return IdSet.union(groups.map((group) => group.cpus));
+}
+
+export function threadCount(groups: readonly ThreadGroup[]): number {
+  return sum(groups.map((group) => group.tids.length));
+}
+
+/** A thread that narrows itself within its task's CPUs, as OpenMP's do, is no stray. */
+export function straysOf({ groups, intended }: ObservedTask): ThreadGroup[] {
+  return intended ? groups.filter((group) => !intended.cpus.contains(group.cpus)) : [];
+}
+
+export function taskName({ localId, pid }: ObservedTask): string {
+  return localId === undefined ? `Process ${pid}` : `Task ${localId} (pid ${pid})`;
+}

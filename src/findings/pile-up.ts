@@ -1,0 +1,154 @@
+import { groupBy, sum } from '../collections.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import type { SlurmVersion } from '../slurm/version.ts';
+import { coresWithin, type Topology } from '../topology/topology.ts';
+import type { Finding } from './finding.ts';
+import { allottedCpus, threadCount } from './observed.ts';
+import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './observed.ts';
+
+/** A thread is busy if it runs, or waits for a CPU, this much of the time. */
+const BUSY = 0.5;
+/** A pile must want this many more CPUs than it has. Two half-busy threads share one well. */
+const EXCESS = 0.5;
+
+const LAUNCHERS = /^(mpirun|mpiexec|orterun|prterun|orted|prted|hydra_|pmi_proxy)/;
+
+export interface BusyThread {
+  readonly tid: number;
+  readonly cpus: CpuSet;
+  readonly task: ObservedTask;
+  readonly step: ObservedStep;
+}
+
+/** Busy threads that outnumber their CPUs while whole cores of the job have nothing to do. */
+export interface Pile {
+  readonly threads: readonly BusyThread[];
+  readonly cpus: CpuSet;
+  readonly idle: CpuSet;
+}
+
+export function isLauncher(processName: string): boolean {
+  return LAUNCHERS.test(processName);
+}
+
+/** Masks with more threads than CPUs. Most of those threads may be asleep; this is only a lead. */
+export function crowdedMasks(groups: readonly ThreadGroup[], jobCpus: CpuSet): CpuSet[] {
+  const narrow = groups.filter((group) => !group.cpus.contains(jobCpus));
+  const masks = [...groupBy(narrow, (group) => String(group.cpus)).values()].map((same) => ({
+    cpus: same[0]?.cpus ?? jobCpus,
+    threads: threadCount(same),
+  }));
+  const within = (cpus: CpuSet) =>
+    sum(masks.map((mask) => (cpus.contains(mask.cpus) ? mask.threads : 0)));
+  return masks
+    .filter(
+      ({ cpus, threads }) => threads > cpus.size || (cpus.size > 1 && within(cpus) > cpus.size),
+    )
+    .map(({ cpus }) => cpus);
+}
+
+/** `demand` is, for each thread, the part of the time that it ran or waited to run. */
+export function findPile(
+  topology: Topology,
+  job: ObservedJob,
+  jobCpus: CpuSet,
+  demand: ReadonlyMap<number, number>,
+): Pile | undefined {
+  const demandOf = (tid: number) => Math.min(demand.get(tid) ?? 0, 1);
+  const busy = job.steps.flatMap((step) =>
+    step.tasks.flatMap((task) =>
+      task.groups.flatMap(({ cpus, tids }) =>
+        tids.filter((tid) => demandOf(tid) >= BUSY).map((tid) => ({ tid, cpus, task, step })),
+      ),
+    ),
+  );
+  const masks = new Map(busy.map(({ cpus }) => [String(cpus), cpus])).values();
+  const piled = new Set(
+    [...masks].flatMap((mask) => {
+      const inside = busy.filter((thread) => mask.contains(thread.cpus));
+      const overfull = sum(inside.map(({ tid }) => demandOf(tid))) >= mask.size + EXCESS;
+      return overfull && !isDeliberate(inside) ? inside : [];
+    }),
+  );
+  if (piled.size === 0) return undefined;
+
+  const cpus = IdSet.union([...piled].map((thread) => thread.cpus));
+  const idle = coresWithin(topology, jobCpus).filter((core) => !core.overlaps(cpus));
+  // Each of the other busy threads needs a core; the most confined choose first.
+  for (const thread of busy
+    .filter((t) => !piled.has(t))
+    .sort((a, b) => a.cpus.size - b.cpus.size)) {
+    const index = idle.findIndex((core) => core.overlaps(thread.cpus));
+    if (index >= 0) idle.splice(index, 1);
+  }
+  return idle.length === 0 ? undefined : { threads: [...piled], cpus, idle: IdSet.union(idle) };
+}
+
+/** Tasks of one step, a busy thread each, exactly where they were put: someone asked for that. */
+function isDeliberate(threads: readonly BusyThread[]): boolean {
+  const onePerTask = new Set(threads.map((thread) => thread.task)).size === threads.length;
+  const oneStep = new Set(threads.map((thread) => thread.step)).size === 1;
+  const asPlaced = ({ cpus, task, step }: BusyThread) =>
+    (task.intended?.cpus ?? allottedCpus(step))?.equals(cpus) ?? false;
+  return onePerTask && oneStep && threads.every(asPlaced);
+}
+
+/** The idle CPUs that the piled threads could reach without leaving their steps. */
+export function roomFor({ threads, idle }: Pile, step: ObservedStep): CpuSet {
+  const own = threads.some((thread) => thread.step === step) ? allottedCpus(step) : undefined;
+  return own?.intersect(idle) ?? IdSet.empty();
+}
+
+export function pileUpFinding(job: ObservedJob, pile: Pile, version: SlurmVersion): Finding {
+  const { threads, cpus, idle } = pile;
+  const steps = [...new Set(threads.map((thread) => thread.step))];
+  const mendable = steps.some((step) => !roomFor(pile, step).isEmpty);
+  const { cause, nextTime } = explain(pile, steps, mendable, version);
+  return {
+    code: 'pile-up',
+    severity: 'error',
+    step: steps[0]?.name,
+    message: `${threads.length} busy threads share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
+    fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
+    details: { threads: threads.length, cpus: String(cpus), idle: String(idle), mendable },
+  };
+}
+
+function explain(
+  { threads }: Pile,
+  steps: readonly ObservedStep[],
+  mendable: boolean,
+  version: SlurmVersion,
+): { cause: string; nextTime: string } {
+  if (!mendable) {
+    const forgets = version.atLeast('22.05') && !version.atLeast('23.11');
+    const why = forgets ? `: in Slurm ${version}, srun does not inherit --cpus-per-task` : '';
+    return {
+      cause: `Their step holds too few of the job's CPUs, so it must be started again${why}.`,
+      nextTime: 'srun --cpus-per-task="$SLURM_CPUS_PER_TASK" ...',
+    };
+  }
+  if (steps.length > 1) {
+    return {
+      cause: 'Overlapping steps were bound to the same CPUs.',
+      nextTime: 'srun --exact ...',
+    };
+  }
+  if (threads.some(({ task }) => isLauncher(task.name))) {
+    return {
+      cause: "Likely cause: the ranks inherited their MPI launcher's binding.",
+      nextTime: 'srun --cpu-bind=none ..., or export SLURM_CPU_BIND=none before mpirun',
+    };
+  }
+  if (threads.every(({ task, cpus }) => task.intended?.cpus.equals(cpus))) {
+    return {
+      cause: "Likely cause: workers inherited their task's binding, which is too narrow for them.",
+      nextTime: `srun --cpu-bind=none ..., or --cpus-per-task=${threads.length}`,
+    };
+  }
+  return {
+    cause: 'Likely cause: an MPI or OpenMP runtime narrowed the mask after the launch.',
+    nextTime: 'mpirun --bind-to none ..., or unset GOMP_CPU_AFFINITY KMP_AFFINITY OMP_PROC_BIND',
+  };
+}

@@ -1,0 +1,38 @@
+import { IdSet } from '../ids/id-set.ts';
+import type { MachineCpu } from '../ids/ids.ts';
+import type { Hardware, Sources } from '../linux/discovery.ts';
+import { Sysroot } from '../linux/sysroot.ts';
+import { messageOf } from '../problem.ts';
+import { normalisePci, type LocalitySource, type Sighting } from '../topology/devices.ts';
+import { readKfd } from './kfd.ts';
+import { readNvidiaDriver } from './nvidia-proc.ts';
+import { readPciDevices } from './pci.ts';
+
+/** What every source but NVML says. One that fails costs only its own facts. */
+export function sightDevices({ topology, inXml }: Hardware, sources: Sources): Sighting[] {
+  const sys = new Sysroot(sources.sysroot);
+  const overrides = Object.entries(sources.gpuLocality ?? {}).map(([pci, cpus]) => ({
+    pci: normalisePci(pci),
+    cpus: IdSet.parse<MachineCpu>(cpus),
+  }));
+  const found = inXml
+    ? [inXml]
+    : [
+        attempt('pci', 'sysfs', () => readPciDevices(sys, topology)),
+        attempt('nvidia-proc', 'sysfs', () => readNvidiaDriver(sys)),
+        attempt('kfd', 'kfd', () => readKfd(sys, topology)),
+      ];
+  return [{ source: 'config', gpus: overrides }, ...found];
+}
+
+function attempt(name: string, source: LocalitySource, read: () => Sighting): Sighting {
+  try {
+    return { ...read(), status: { source: name, status: 'ok' } };
+  } catch (error) {
+    return {
+      source,
+      gpus: [],
+      status: { source: name, status: 'failed', detail: messageOf(error) },
+    };
+  }
+}

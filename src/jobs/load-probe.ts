@@ -1,0 +1,108 @@
+import { allottedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
+import { crowdedMasks, findPile, type Pile } from '../findings/pile-up.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import { readCpuTimes, readDemand, saturatedBetween, type CpuTimes } from '../linux/sweep.ts';
+import { coresWithin, type Topology } from '../topology/topology.ts';
+
+/** How long a job that was examined and found innocent is left alone, if nothing changes. */
+const REST_MS = 30_000;
+
+interface Examination {
+  readonly at: number;
+  readonly demand: ReadonlyMap<number, number>;
+  readonly pile?: Pile | undefined;
+  readonly piledSince?: number | undefined;
+  /** The grounds for suspicion on which it was found innocent. */
+  readonly clearedOf?: string | undefined;
+}
+
+/**
+ * Finds pile-ups in three steps of rising cost: masks with more threads than CPUs; of those, the
+ * ones whose CPUs are never idle; and only for their jobs, each thread's own scheduler figures.
+ */
+export class LoadProbe {
+  #times: CpuTimes | undefined;
+  #examinations = new Map<string, Examination>();
+  readonly #crowding = new WeakMap<object, { groups: unknown[]; masks: CpuSet[] }>();
+
+  constructor(private readonly mustLastMs: number) {}
+
+  /** The piles that have lasted, by job key. Call it at a steady pace. */
+  async probe(topology: Topology, jobs: readonly ObservedJob[]): Promise<Map<string, Pile>> {
+    const leads = jobs.flatMap((job) => {
+      const cpus = cpusOf(job);
+      const masks = this.#crowdedMasks(job, cpus);
+      return masks.length === 0 ? [] : [{ job, cpus, masks }];
+    });
+    const before = this.#times;
+    this.#times = leads.length === 0 ? undefined : await readCpuTimes();
+    const saturated: CpuSet =
+      before && this.#times ? saturatedBetween(before, this.#times) : IdSet.empty();
+
+    const examinations = new Map<string, Examination>();
+    const piles = new Map<string, Pile>();
+    for (const { job, cpus, masks } of leads) {
+      const full = IdSet.union(masks.filter((mask) => saturated.contains(mask)));
+      if (full.isEmpty || coresWithin(topology, cpus).every((core) => core.overlaps(full)))
+        continue;
+      const examination = await this.#examine(topology, job, cpus, full);
+      examinations.set(job.key, examination);
+      const { pile, piledSince, at } = examination;
+      // Audits come a little early or late; that must not cost a whole further one.
+      if (pile && at - (piledSince ?? at) >= this.mustLastMs * 0.95) piles.set(job.key, pile);
+    }
+    this.#examinations = examinations;
+    return piles;
+  }
+
+  /** The latest pile of a job, however young. */
+  latest(job: ObservedJob): Pile | undefined {
+    return this.#examinations.get(job.key)?.pile;
+  }
+
+  forget(job: ObservedJob): void {
+    this.#examinations.delete(job.key);
+  }
+
+  /** The census hands out the same arrays while a task's threads stay the same. */
+  #crowdedMasks(job: ObservedJob, cpus: CpuSet): CpuSet[] {
+    const groups = tasksOf(job).map((task) => task.groups);
+    const [first = groups] = groups;
+    const known = this.#crowding.get(first);
+    const same = known?.groups.length === groups.length;
+    if (same && groups.every((own, index) => own === known.groups[index])) return known.masks;
+    const masks = crowdedMasks(groups.flat(), cpus);
+    this.#crowding.set(first, { groups, masks });
+    return masks;
+  }
+
+  async #examine(
+    topology: Topology,
+    job: ObservedJob,
+    cpus: CpuSet,
+    full: CpuSet,
+  ): Promise<Examination> {
+    const groups = tasksOf(job).flatMap((task) => task.groups);
+    const grounds = `${full} ${threadCount(groups)}`;
+    const last = this.#examinations.get(job.key);
+    if (last?.clearedOf === grounds && performance.now() - last.at < REST_MS) return last;
+
+    const demand = await readDemand(groups.flatMap((group) => group.tids));
+    const at = performance.now();
+    if (!last || last.clearedOf !== undefined) return { at, demand };
+    const shares = [...demand].map(([tid, ms]): [number, number] => [
+      tid,
+      (ms - (last.demand.get(tid) ?? ms)) / (at - last.at),
+    ]);
+    const pile = findPile(topology, job, cpus, new Map(shares));
+    if (pile) return { at, demand, pile, piledSince: last.piledSince ?? last.at };
+    // One quiet spell does not clear a job that was piled up a moment ago.
+    return { at, demand, clearedOf: last.pile ? undefined : grounds };
+  }
+}
+
+/** Where the allocation is unknown, the CPUs that its tasks were bound to are surely the job's. */
+function cpusOf(job: ObservedJob): CpuSet {
+  return allottedCpus(job) ?? IdSet.union(tasksOf(job).flatMap((t) => t.intended?.cpus ?? []));
+}

@@ -1,0 +1,61 @@
+/** Reads about many threads at once, off the event loop. */
+import type { ThreadGroup } from '../findings/observed.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet, MachineCpu } from '../ids/ids.ts';
+import { addon } from './addon.ts';
+
+/** Threads by mask, as the addon writes them. Equal samples mean that nothing changed. */
+export type Sample = string;
+
+export function sampleCgroups(threadFiles: readonly string[]): Promise<Sample[]> {
+  return addon().groupFilesByMask(threadFiles);
+}
+
+export function sampleThreads(lists: readonly (readonly number[])[]): Promise<Sample[]> {
+  return addon().groupByMask(lists.map((tids) => tids.join(' ')));
+}
+
+export function parseSample(sample: Sample): ThreadGroup[] {
+  return sample
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => {
+      const [mask = '', ...tids] = line.split(' ');
+      return { cpus: IdSet.parseMask(mask), tids: tids.map(Number) };
+    });
+}
+
+/** For each thread, the milliseconds that it has run or waited to run. */
+export async function readDemand(tids: readonly number[]): Promise<Map<number, number>> {
+  const texts = await addon().readFiles(tids.map((tid) => `/proc/${tid}/schedstat`));
+  return new Map(
+    tids.flatMap((tid, index) => {
+      const [ran, waited] = (texts[index] ?? '').split(' ');
+      return waited === undefined ? [] : [[tid, (Number(ran) + Number(waited)) / 1e6]];
+    }),
+  );
+}
+
+/** Clock ticks of each CPU since boot. */
+export type CpuTimes = ReadonlyMap<MachineCpu, { readonly idle: number; readonly total: number }>;
+
+export async function readCpuTimes(): Promise<CpuTimes> {
+  const [text = ''] = await addon().readFiles(['/proc/stat']);
+  const lines = text.matchAll(/^cpu(\d+) (\d+) (\d+) (\d+) (\d+) (\d+)/gm);
+  return new Map(
+    [...lines].map((line) => {
+      const [cpu, user = 0, nice = 0, system = 0, idle = 0, iowait = 0] = line.slice(1).map(Number);
+      const total = user + nice + system + idle + iowait;
+      return [cpu as MachineCpu, { idle: idle + iowait, total }];
+    }),
+  );
+}
+
+/** The CPUs that were idle for at most a quarter of the time in between. */
+export function saturatedBetween(before: CpuTimes, after: CpuTimes): CpuSet {
+  const saturated = [...after].filter(([cpu, now]) => {
+    const then = before.get(cpu) ?? now;
+    return now.total > then.total && (now.idle - then.idle) * 4 <= now.total - then.total;
+  });
+  return IdSet.of(saturated.map(([cpu]) => cpu));
+}

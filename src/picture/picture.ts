@@ -1,0 +1,144 @@
+/** A node laid out for drawing. It is built from the API's answers, so any client can draw it. */
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
+import { formatGeometry } from '../slurm/node-line.ts';
+import type { TopologyReport } from '../slurm/topology-report.ts';
+import { count } from '../text.ts';
+import { numaTitle, sectionsOf, sectionTitle } from '../topology/sections.ts';
+import type { Topology } from '../topology/topology.ts';
+
+const MARKS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
+
+/** A job or a task, whose CPUs are marked. */
+export interface Holder {
+  readonly mark: string;
+  readonly label: string;
+  readonly cpus: CpuSet;
+}
+
+export interface DrawnCore {
+  /** For each thread, its machine id and its holders, as places in `Picture.holders`. */
+  readonly threads: readonly { readonly cpu: MachineCpu; readonly holders: readonly number[] }[];
+  readonly machine: string;
+  readonly abstract: string;
+  readonly core: string;
+  readonly kind: string | undefined;
+}
+
+export interface Block {
+  readonly title: string;
+  /** Blocks of one group share a package and a NUMA node. */
+  readonly group: string;
+  readonly l3: number | undefined;
+  readonly cores: readonly DrawnCore[];
+  /** GPUs and NICs, each beside the last block that is near it. */
+  readonly devices: readonly string[];
+}
+
+export interface Picture {
+  readonly summary: readonly string[];
+  readonly blocks: readonly Block[];
+  /** What belongs to no block. */
+  readonly notes: readonly string[];
+  readonly holders: readonly Holder[];
+}
+
+export function holdersOf(jobs: readonly { id: string; cpus?: string | undefined }[]): Holder[] {
+  return jobs.map(({ id, cpus = '' }, index) => ({
+    mark: MARKS.charAt(index % MARKS.length),
+    label: `job ${id}`,
+    cpus: IdSet.parse(cpus),
+  }));
+}
+
+export function pictureOf(report: TopologyReport, holders: readonly Holder[] = []): Picture {
+  const topology = topologyIn(report);
+  const sections = sectionsOf(topology);
+  const described = new Map(topology.cores.map((core, index) => [core, report.cores[index]]));
+  const devices = [
+    ...report.gpus.map((gpu) => ({ label: gpuLabel(gpu), cpus: gpu.cpus })),
+    ...report.nics.map(({ name, pci, cpus }) => ({ label: `NIC ${name} (${pci})`, cpus })),
+  ].map(({ label, cpus }) => {
+    const near: CpuSet = IdSet.parse(cpus ?? '');
+    return { label, section: sections.findLast((section) => section.cpus.overlaps(near)) };
+  });
+  const labelsAt = (section: unknown) =>
+    devices.filter((device) => device.section === section).map((device) => device.label);
+
+  const blocks = sections.map((section) => ({
+    title: sectionTitle(section),
+    group: sectionTitle({ ...section, die: undefined, l3: undefined }),
+    l3: section.l3,
+    devices: labelsAt(section),
+    cores: section.cores.map((core) => ({
+      threads: core.cpus.ids.map((cpu) => ({
+        cpu,
+        holders: holders.flatMap(({ cpus }, index) => (cpus.has(cpu) ? [index] : [])),
+      })),
+      machine: String(core.cpus),
+      abstract: described.get(core)?.abstractCpus ?? '',
+      core: described.get(core)?.abstractCores ?? '',
+      kind: core.kind,
+    })),
+  }));
+  const memoryOnly = topology.numaNodes.filter((node) => node.cpus.isEmpty).map(numaTitle);
+  const notes = [
+    ...(memoryOnly.length === 0 ? [] : [`Without CPUs: ${memoryOnly.join(', ')}`]),
+    ...labelsAt(undefined).map((label) => `Locality unknown: ${label}`),
+    ...report.sources
+      .filter((s) => isWorthANote(s, report))
+      .map((s) => `${s.source}: ${s.status} (${s.detail ?? ''})`),
+    ...report.warnings,
+  ];
+  return { summary: summaryOf(report, topology), blocks, notes, holders };
+}
+
+/** No NVML on a node with no NVIDIA GPU is as it should be. */
+function isWorthANote({ status }: { status: string }, { gpus }: TopologyReport): boolean {
+  const isAbsent = status === 'no-library' || status === 'no-driver';
+  return isAbsent ? gpus.some(({ vendor }) => vendor === 'nvidia') : status !== 'ok';
+}
+
+function gpuLabel({ id, file, nvmlIndex, slurmIndices, parts }: TopologyReport['gpus'][number]) {
+  const names = [
+    file === undefined || file === id ? [] : file.replace(/.*\//, ''),
+    nvmlIndex === undefined ? [] : `NVML ${nvmlIndex}`,
+    slurmIndices.length === 0 ? [] : `IDX ${IdSet.of(slurmIndices)}`,
+    parts ? count(parts.length, 'part') : [],
+  ].flat();
+  return names.length === 0 ? `GPU ${id}` : `GPU ${id} (${names.join(', ')})`;
+}
+
+function summaryOf({ slurm, offline }: TopologyReport, topology: Topology): string[] {
+  const counts = [
+    count(topology.packages.length, 'package'),
+    count(topology.numaNodes.length, 'NUMA node'),
+    count(topology.cores.length, 'core'),
+    count(topology.online.size, 'CPU'),
+  ];
+  const irregular =
+    "Slurm's numbering is irregular here: its ids do not match the online CPUs one to one.";
+  return [
+    counts.join(', ') + (offline === '' ? '' : ` (offline: ${offline})`),
+    `Slurm ${slurm.version}: ${formatGeometry(slurm)}`,
+    ...(slurm.regular ? [] : [irregular]),
+  ];
+}
+
+function topologyIn(report: TopologyReport): Topology {
+  const parse = (text: string): CpuSet => IdSet.parse(text);
+  return {
+    online: parse(report.online),
+    offline: parse(report.offline),
+    packages: report.packages.map(parse),
+    dies: report.dies.map(parse),
+    l3Caches: report.l3Caches.map(parse),
+    cores: report.cores.map(({ cpus, kind }) => ({ cpus: parse(cpus), kind })),
+    numaNodes: report.numaNodes.map(({ id, cpus, memoryMiB }) => ({
+      id,
+      cpus: parse(cpus),
+      memoryMiB,
+      distances: new Map<NumaId, number>(),
+    })),
+  };
+}

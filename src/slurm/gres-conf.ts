@@ -1,0 +1,79 @@
+import { IdSet } from '../ids/id-set.ts';
+import type { AbstractCore } from '../ids/ids.ts';
+import { blaming } from '../problem.ts';
+import { quote } from '../text.ts';
+import type { ConfLine } from './conf-syntax.ts';
+import { Hostlist } from './hostlist.ts';
+
+/** Slurm's own limit on the files of one line. */
+const MAX_FILES = 1024;
+
+/** One `Name=gpu` line of gres.conf. */
+export interface GpuRecord {
+  readonly line: ConfLine;
+  readonly type: string | undefined;
+  /** The files of each device: one, or all of `MultipleFiles`. */
+  readonly devices: readonly (readonly string[])[];
+  readonly count: number | undefined;
+  readonly cores: IdSet<AbstractCore> | undefined;
+  readonly links: string | undefined;
+}
+
+export interface GresConf {
+  /** In lower case; undefined where it is off. */
+  readonly autoDetect: { readonly mode: string; readonly line: ConfLine } | undefined;
+  readonly gpus: readonly GpuRecord[];
+}
+
+/** What gres.conf says of one node. With no name for the node, every line applies. */
+export function gresOfNode(lines: readonly ConfLine[], node: string | undefined): GresConf {
+  const own = lines.filter(({ settings, where }) => {
+    const names = settings.get('nodename');
+    if (names === undefined || node === undefined) return true;
+    return blaming(where, () => new Hostlist(names).includes(node));
+  });
+  const detecting = own.filter(({ settings }) => settings.has('autodetect'));
+  const line = detecting.findLast(({ settings }) => settings.has('nodename')) ?? detecting.at(-1);
+  const mode = line?.settings.get('autodetect')?.toLowerCase() ?? 'off';
+  return {
+    autoDetect: line && mode !== 'off' ? { mode, line } : undefined,
+    gpus: own
+      .filter(({ settings }) => settings.get('name')?.toLowerCase() === 'gpu')
+      .map((record) => blaming(record.where, () => parseRecord(record))),
+  };
+}
+
+function parseRecord(line: ConfLine): GpuRecord {
+  const get = (key: string, alias = key) => line.settings.get(key) ?? line.settings.get(alias);
+  const [file, multiple, cores] = [
+    get('file', 'files'),
+    get('multiplefiles'),
+    get('cores', 'cpus'),
+  ];
+  if (file !== undefined && multiple !== undefined) {
+    throw new Error('File and MultipleFiles exclude each other');
+  }
+  const count = get('count');
+  return {
+    line,
+    type: get('type'),
+    devices: multiple === undefined ? filesIn(file ?? '').map((one) => [one]) : [filesIn(multiple)],
+    count: count === undefined ? undefined : parseCount(count),
+    cores: cores
+      ? blaming('Cores', () => IdSet.parse(cores.replace(/^\[(.*)]$/, '$1')))
+      : undefined,
+    links: get('links', 'link'),
+  };
+}
+
+function filesIn(text: string): string[] {
+  const list = new Hostlist(text);
+  if (list.size > MAX_FILES) throw new Error(`${quote(text)} lists more than ${MAX_FILES} files`);
+  return list.names();
+}
+
+export function parseCount(text: string): number {
+  const [, digits, suffix = ''] = /^(\d+)([kmgtp])?$/i.exec(text) ?? [];
+  if (digits === undefined) throw new Error(`${quote(text)} is not a count`);
+  return Number(digits) * 1024 ** (suffix ? 'kmgtp'.indexOf(suffix.toLowerCase()) + 1 : 0);
+}

@@ -1,0 +1,51 @@
+/** What a site's slurm.conf implies for the jobs that we see. */
+import { wordsOf, type ConfLine } from './conf-syntax.ts';
+import { Hostlist } from './hostlist.ts';
+import { records, setting, type SlurmFiles } from './slurm-conf.ts';
+
+/** Whether two jobs may hold the same core of this node on purpose. */
+export function sharesCores(lines: readonly ConfLine[], node: string | undefined): boolean {
+  const says = (value: string | undefined, pattern: RegExp) => pattern.test(value ?? '');
+  const byThread = /cr_cpu|cr_memory/i;
+  const inTurns = /gang|suspend/i;
+  const partitionShares = ({ settings }: ConfLine) =>
+    mayHold(lines, settings.get('nodes') ?? '', node) &&
+    (says(settings.get('oversubscribe') ?? settings.get('shared'), /^(yes|force)(?!:1$)/i) ||
+      says(settings.get('preemptmode'), inTurns));
+  return (
+    says(setting(lines, 'SelectTypeParameters'), byThread) ||
+    says(setting(lines, 'PreemptMode'), inTurns) ||
+    says(setting(lines, 'SlurmdParameters'), /config_overrides/i) ||
+    records(lines, 'partitionname').some(partitionShares)
+  );
+}
+
+/** The names in `TaskPlugin`, without their `task/`. */
+export function taskPlugins(lines: readonly ConfLine[]): Set<string> {
+  return wordsOf(setting(lines, 'TaskPlugin')?.replaceAll('task/', ''));
+}
+
+export function isYes(value = ''): boolean {
+  return /^(yes|up|true|1)$/i.test(value);
+}
+
+/** A key of cgroup.conf does nothing without task/cgroup. */
+export function constrains({ slurm, cgroup }: SlurmFiles, key: string): boolean {
+  return (
+    isYes(setting(cgroup?.lines ?? [], key)) && (!slurm || taskPlugins(slurm.lines).has('cgroup'))
+  );
+}
+
+/** A node set may be chosen by features that only the controller knows, so it counts as a yes. */
+function mayHold(lines: readonly ConfLine[], nodes: string, node: string | undefined): boolean {
+  const names = wordsOf(nodes);
+  const namesASet = lines.some(({ settings }) =>
+    names.has(settings.get('nodeset')?.toLowerCase() ?? ''),
+  );
+  if (node === undefined || names.has('all') || namesASet) return true;
+  try {
+    return new Hostlist(nodes).includes(node);
+  } catch {
+    return true;
+  }
+}

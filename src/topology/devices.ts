@@ -1,0 +1,99 @@
+import type { CpuSet } from '../ids/ids.ts';
+
+/** Where a device's locality can come from, most trusted first. */
+export const LOCALITY_SOURCES = ['config', 'sysfs', 'hwloc', 'kfd', 'nvml', 'gres.conf'] as const;
+export type LocalitySource = (typeof LOCALITY_SOURCES)[number];
+
+export type Vendor = 'nvidia' | 'amd';
+
+/** A slice that is scheduled by itself: a MIG instance or an AMD partition. */
+export interface GpuPart {
+  /** The device files that only this part has. */
+  readonly files: readonly string[];
+  readonly uuid?: string | undefined;
+  /** Such as `1g.5gb`. */
+  readonly profile?: string | undefined;
+}
+
+/** What one source says of one GPU. */
+export interface GpuFacts {
+  readonly pci?: string | undefined;
+  readonly vendor?: Vendor | undefined;
+  readonly model?: string | undefined;
+  readonly uuid?: string | undefined;
+  /** N in /dev/nvidiaN or /dev/dri/renderDN. */
+  readonly minor?: number | undefined;
+  readonly nvmlIndex?: number | undefined;
+  /** The CPUs near it. Undefined means unknown, which is never "all". */
+  readonly cpus?: CpuSet | undefined;
+  /** Direct NVLink or xGMI links to other GPUs, by PCI address. */
+  readonly links?: Readonly<Record<string, number>> | undefined;
+  /** The nearest thing that it shares with each other GPU, such as a PCI switch. */
+  readonly commonAncestors?: Readonly<Record<string, string>> | undefined;
+  readonly parts?: readonly GpuPart[] | undefined;
+}
+
+export interface Gpu extends GpuFacts {
+  /** Its PCI address, or its device file where only gres.conf knows of it. */
+  readonly id: string;
+  readonly file: string | undefined;
+  readonly localitySource: LocalitySource | undefined;
+  /** Slurm's IDX: one for a whole GPU, one for each part of a split one. */
+  readonly slurmIndices: readonly number[];
+}
+
+export interface Nic {
+  readonly name: string;
+  readonly pci: string;
+  readonly kind: 'infiniband' | 'ethernet';
+  readonly cpus: CpuSet | undefined;
+}
+
+export interface SourceStatus {
+  readonly source: string;
+  readonly status: 'ok' | 'no-library' | 'no-driver' | 'timeout' | 'degraded' | 'failed';
+  readonly detail?: string | undefined;
+}
+
+/** What one source has to say. */
+export interface Sighting {
+  readonly source: LocalitySource;
+  readonly gpus: readonly GpuFacts[];
+  readonly nics?: readonly Nic[];
+  readonly status?: SourceStatus;
+}
+
+export interface Devices {
+  /** In PCI order. */
+  readonly gpus: readonly Gpu[];
+  readonly nics: readonly Nic[];
+  readonly sources: readonly SourceStatus[];
+  readonly warnings: readonly string[];
+}
+
+/** `classCode` and the ids are four hexadecimal digits each, in lower case. */
+export function gpuVendor(classCode: string, vendor: string, device: string): Vendor | undefined {
+  if (!classCode.startsWith('03') && classCode !== '1200') return undefined;
+  if (vendor === '10de') return 'nvidia';
+  // The Rage and ES1000 chips that drive servers' consoles have the ids below 0x6000.
+  return vendor === '1002' && !/^[45]/.test(device) ? 'amd' : undefined;
+}
+
+/** Spells an address as /sys does. NVML has eight digits of domain, and people often give none. */
+export function normalisePci(text: string): string | undefined {
+  const match = /^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$/.exec(
+    text.trim().toLowerCase(),
+  );
+  if (!match) return undefined;
+  return `${parseInt(match[1] ?? '0', 16)
+    .toString(16)
+    .padStart(4, '0')}:${match[2] ?? ''}`;
+}
+
+export function gpuAtSlurmIndex({ gpus }: Devices, index: number): Gpu | undefined {
+  return gpus.find((gpu) => gpu.slurmIndices.includes(index));
+}
+
+export function gpuWithUuid({ gpus }: Devices, uuid: string): Gpu | undefined {
+  return gpus.find((gpu) => [gpu, ...(gpu.parts ?? [])].some((own) => own.uuid?.startsWith(uuid)));
+}

@@ -1,0 +1,88 @@
+import { describe, expect, test } from 'vitest';
+import { as, tasksIn, useGuest } from './guest.js';
+import { RELEASES } from './targets.js';
+
+const WIDEN = `bash -c 'taskset -pc 0-3 $$ >/dev/null; exec where'`;
+
+// Abstract 0-3 are machine 0,2,1,3.
+describe.each(RELEASES)('Slurm $name: the plugin, the filter and site rules', (target) => {
+  const plugstack = `echo required /mnt/payload/plugins/${target.suite}.so timeout=30 >/etc/slurm/plugstack.conf`;
+  const guest = useGuest(target, {
+    shape: '2x2x1',
+    setUp: `
+      printf '%s\\n' 'binding.cpu_bind_hold = "fence"' 'cgroup.write_allocations = true' 'log_level = "debug"' >/etc/affinityd/affinityd.toml
+      cp /mnt/payload/usr/share/affinityd/slurm/cli_filter.lua /etc/slurm/
+      echo CliFilterPlugins=lua >>/etc/slurm/site.lines`,
+  });
+  const srun = (options) => guest.srun(undefined, `-m block:cyclic -n2 ${options}`);
+
+  test.each(['relative,map_cpu:1,0', 'map_ldom:1,0'])(
+    'the filter passes --cpu-bind=%s on',
+    async (spec) => {
+      expect((await srun(`--cpu-bind=${spec} where`)).cpus).toEqual(['1', '0']);
+    },
+  );
+
+  test("the filter keeps the user's --export", async () => {
+    const show = `/bin/bash -c 'echo $AFFINITY_CPUS/$A/$B'`;
+    const launch = (list) =>
+      `A=a B=b srun -n1 --export=${list} --cpu-bind=strict,relative,map_cpu:0 ${show}`;
+    const output = await guest.run(as('alice', ['NONE', 'A', 'ALL,B=c'].map(launch).join(';')));
+    expect(output.split('\n')).toEqual(['0//', '0/a/', '0/a/c']);
+  });
+
+  test("a plain list is fenced, and Slurm's own choice is not", async () => {
+    expect((await srun(`--cpu-bind=map_cpu:1,0 ${WIDEN}`)).cpus).toEqual(['1', '0']);
+    expect((await srun(`--cpu-bind=mask_cpu:0x2,0x1 ${WIDEN}`)).cpus).toEqual(['1', '0']);
+    expect((await srun(WIDEN)).cpus).toEqual(['0-1', '0-1']);
+  });
+
+  test('--affinity is in the help, binds once, sets the memory policy, and refuses on stderr', async () => {
+    expect(await guest.run(`${plugstack}; srun --help`)).toContain('--affinity=SPEC');
+    const launches = 'journalctl --sync; journalctl -u affinityd -o cat | grep -c \'"launch"\'';
+    const before = Number(await guest.run(launches));
+    const { tasks } = await srun(
+      '--export=NONE --affinity=mem_local,abstract,map_cpu:2,0 /usr/local/bin/where',
+    );
+    expect(tasks).toMatchObject([
+      { cpus: '1', policy: 'bind:1', exported: '0:1' },
+      { cpus: '0', policy: 'bind:0', exported: '1:0' },
+    ]);
+    expect(Number(await guest.run(launches)) - before).toBe(2);
+    expect(await srun('--affinity=map_cpu:0,2 where')).toMatchObject({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringContaining('use: abstract,map_cpu:0,2'),
+    });
+  });
+
+  test('with ConstrainCores=no, the registered allocation is written and counted in', async () => {
+    await guest.restartSlurm({ cgroupConf: 'ConstrainCores=no' });
+    expect((await srun('--affinity=relative,map_cpu:1,0 where')).cpus).toEqual(['1', '0']);
+    expect((await srun('where')).cpus).toEqual(['0', '1']);
+    expect((await srun(WIDEN)).cpus).toEqual(['0-1', '0-1']);
+  });
+
+  test("a site's prolog can register from scontrol instead", async () => {
+    const forms = target.release === '22.05' ? ['-d'] : ['-d', '--json'];
+    const id = await guest.allocate('-n2 -m block:cyclic');
+    for (const form of forms) {
+      const put = `scontrol ${form} show job ${id} | curl -sS --unix-socket /run/affinityd/api.sock -X PUT -H 'Content-Type: text/plain' --data-binary @- localhost/v1/jobs/${id}`;
+      expect(JSON.parse(await guest.run(put))).toMatchObject({ cpus: '0-1', abstractCpus: '0,2' });
+    }
+    await guest.run('rm /etc/slurm/plugstack.conf');
+    const { cpus } = await guest.srun('relative,map_cpu:1,0', `--jobid=${id} -n2 where`);
+    expect(cpus).toEqual(['1', '0']);
+    await guest.cancelJobs();
+  });
+
+  test('with the plugin installed and the daemon stopped, jobs run and the node stays up', async () => {
+    const batch = `sbatch -n2 -m block:cyclic -o /tmp/out --wrap 'srun --affinity=map_cpu:1,0 where'`;
+    const output = await guest.run(`
+      ${plugstack}; systemctl stop affinityd
+      ${as('alice', batch)}; while [ -n "$(squeue -h)" ]; do sleep 0.5; done
+      cat /tmp/out; sinfo -ho %t`);
+    expect(tasksIn(output).cpus).toEqual(['0', '1']);
+    expect(output).toMatch(/binding not applied[^]*\nidle$/);
+  });
+});
