@@ -27,7 +27,10 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/restrict-template-expressions': [
         'error',
-        { allowNumber: true, allow: ['IdSet', 'CpuSet', 'NumaSet', 'ResourceSet', 'SlurmVersion'] },
+        {
+          allowNumber: true,
+          allow: ['IdSet', 'CpuSet', 'NumaSet', 'Cores', 'ResourceSet', 'SlurmVersion'],
+        },
       ],
       '@typescript-eslint/switch-exhaustiveness-check': [
         'error',
@@ -35,6 +38,6 @@ export default defineConfig(
       ],
     },
   },
-  layer(PURE, [...EFFECTS, ...EDGES], ['node:*', '!node:path', '!node:crypto']),
+  layer(PURE, [...EFFECTS, ...EDGES], ['node:*', '!node:path', '!node:crypto', '!node:util']),
   layer(EFFECTS, EDGES),
 );

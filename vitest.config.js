@@ -11,10 +11,20 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.js'],
-          exclude: ['test/lab/**'],
+          exclude: ['test/lab/**', 'test/gpu/real-gpu.test.js', 'test/release/**'],
           testTimeout: MINUTE,
           hookTimeout: MINUTE,
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
+        },
+      },
+      { test: { name: 'gpu', include: ['test/gpu/real-gpu.test.js'], testTimeout: MINUTE } },
+      {
+        test: {
+          name: 'release',
+          include: ['test/release/**/*.test.js'],
+          testTimeout: 5 * MINUTE,
+          hookTimeout: 5 * MINUTE,
+          expect: { requireAssertions: true, poll: { timeout: MINUTE, interval: 250 } },
         },
       },
       {

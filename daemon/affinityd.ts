@@ -12,15 +12,19 @@ const program = new Command('affinityd')
   .version(VERSION)
   .option('--config <file>', `the TOML settings (default: ${DEFAULT_CONFIG}, if it exists)`)
   .option('--socket <path>', 'the Unix socket to listen on')
+  .option('--listen <host:port>', 'also serve reads over TCP; a bare port means loopback')
   .option('--state-dir <dir>', 'where to keep what must survive a restart')
   .exitOverride()
-  .action(async (options: { config?: string; socket?: string; stateDir?: string }) => {
-    const config = await loadConfig(options.config);
-    await serve({
-      ...config,
-      socket: resolve(options.socket ?? config.socket),
-      state_dir: resolve(options.stateDir ?? config.state_dir),
-    });
-  });
+  .action(
+    async (options: { config?: string; socket?: string; stateDir?: string; listen?: string }) => {
+      const config = await loadConfig(options.config);
+      await serve({
+        ...config,
+        socket: resolve(options.socket ?? config.socket),
+        state_dir: resolve(options.stateDir ?? config.state_dir),
+        http: { ...config.http, listen: options.listen ?? config.http.listen },
+      });
+    },
+  );
 
 await main(program);

@@ -1,7 +1,7 @@
 // Installs what is missing, builds the native parts, and bundles the two commands into dist/.
-// With --gyp, uses node-gyp even where CMake is installed.
+// With --gyp, uses node-gyp even where CMake is installed. With --native-only, bundles nothing.
 import { spawnSync } from 'node:child_process';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 process.chdir(join(import.meta.dirname, '..'));
@@ -35,7 +35,8 @@ function buildNative() {
 async function bundle() {
   const { build } = await import('esbuild');
   rmSync('dist', { recursive: true, force: true });
-  await build({
+  const { metafile } = await build({
+    metafile: true,
     entryPoints: ['daemon/affinityd.ts', 'daemon/affinityctl.ts', 'daemon/nvml-probe.ts'],
     outdir: 'dist',
     bundle: true,
@@ -49,12 +50,29 @@ async function bundle() {
       js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
     },
   });
+  writeFileSync('dist/third-party-licences.txt', licencesOf(Object.keys(metafile.inputs)));
 }
 
-if (!existsSync('node_modules/esbuild')) {
+/** The bundle carries these libraries, so it must carry their notices. */
+function licencesOf(inputs) {
+  const folders = new Set(
+    inputs.flatMap((input) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []),
+  );
+  const notices = [...folders].sort().map((folder) => {
+    const { name, version, license } = JSON.parse(
+      readFileSync(join(folder, 'package.json'), 'utf8'),
+    );
+    const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
+    return `== ${name} ${version} (${license})\n\n${file ? readFileSync(join(folder, file), 'utf8') : ''}`;
+  });
+  return notices.join('\n');
+}
+
+const nativeOnly = process.argv.includes('--native-only');
+if (!nativeOnly && !existsSync('node_modules/esbuild')) {
   console.error('Installing dependencies');
-  run('npm', 'ci', '--include=dev');
+  run('npm', 'ci', '--include=dev', '--ignore-scripts');
 }
 if (!existsSync('build')) console.error('Building');
 buildNative();
-await bundle();
+if (!nativeOnly) await bundle();

@@ -50,6 +50,12 @@ export const ConfigSchema = section({
     nvml_timeout: Type.Optional(seconds()),
     locality: Type.Record(Type.String(), Type.String(), { default: {} }),
   }),
+  http: section({
+    listen: Type.Optional(Type.String({ description: 'a port or host:port in quotes' })),
+    token_file: Type.Optional(path()),
+    hosts: Type.Array(Type.String(), { default: [] }),
+  }),
+  metrics: section({ job_labels: Type.Boolean({ default: true }) }),
   audit: section({
     interval: seconds(2),
     pile_up_after: seconds(6),

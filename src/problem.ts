@@ -5,6 +5,7 @@ const UNUSABLE = { exitCode: 2 } as const;
 export const PROBLEMS = {
   'bad-request': { status: 400, ...UNUSABLE },
   'bad-spec': { status: 400, ...REFUSED },
+  unauthorized: { status: 401, ...REFUSED },
   forbidden: { status: 403, ...REFUSED },
   'not-found': { status: 404, ...REFUSED },
   'caller-gone': { status: 408, ...REFUSED },
@@ -15,6 +16,7 @@ export const PROBLEMS = {
   'environment-conflict': { status: 422, ...REFUSED },
   'cannot-hold': { status: 422, ...REFUSED },
   'no-such-id': { status: 422, ...REFUSED },
+  'too-many-requests': { status: 429, ...REFUSED },
   'unreadable-input': { status: 500, ...UNUSABLE },
   'kernel-refused': { status: 500, ...REFUSED },
   internal: { status: 500, ...UNUSABLE },

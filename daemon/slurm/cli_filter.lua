@@ -1,7 +1,7 @@
 -- Lets `srun --cpu-bind=` take affinityd's specs. Put it beside slurm.conf on the hosts where srun
 -- runs, and set CliFilterPlugins=lua. A site with a filter of its own can call ours from it:
---   local affinity = dofile("/usr/share/affinityd/slurm/cli_filter.lua")   -- before its functions
---   affinity.rewrite(options)                                              -- in its pre_submit
+--   local affinity = dofile("/etc/slurm/affinity_filter.lua")   -- a copy; before its functions
+--   affinity.rewrite(options)                                   -- in its pre_submit
 
 local OUR_WORDS = {
     machine = true, abstract = true, relative = true, relative_core = true, auto = true,
@@ -20,7 +20,9 @@ end
 
 -- The filter cannot set a variable, but --export can. A comma would end the value there.
 local function with_request(export, spec)
-    local request = "SLURM_AFFINITY_BIND=" .. spec:gsub("%s", ""):gsub("[,;]", "+")
+    -- Under ALL, a variable that the user already has would beat the one that we name.
+    local name = os.getenv("SLURM_AFFINITY_BIND") and "SLURM_AFFINITY_OPTION" or "SLURM_AFFINITY_BIND"
+    local request = name .. "=" .. spec:gsub("%s", ""):gsub("[,;]", "+")
     if export == nil or export == "" then return "ALL," .. request end
     -- NONE drops all that follows it, and a list without ALL exports nothing else either.
     if export:upper() == "NONE" or export:upper() == "NIL" then return request end

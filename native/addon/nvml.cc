@@ -8,6 +8,7 @@
 
 #include "cpu_mask.h"
 #include "nvml_abi.h"
+#include "older_systems.h"
 
 namespace {
 

@@ -20,13 +20,16 @@ static const char *variable(void *context, const char *name) {
   return getenv(name);
 }
 
+// Our own variables follow the task's, so that `variable` sees what we have changed.
 static void set(void *context, const char *name, const char *value) {
   (void)context;
+  setenv(name, value, 1);
   printf("export %s=%s\n", name, value);
 }
 
 static void unset(void *context, const char *name) {
   (void)context;
+  unsetenv(name);
   printf("unset %s\n", name);
 }
 

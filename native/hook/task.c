@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
+#define GPU_FILES_VARIABLE "AFFINITY_GPU_FILES"
 
 // What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
 static const char *const FORWARDED[] = {
@@ -20,26 +21,44 @@ static const char *const FORWARDED[] = {
     "GOMP_CPU_AFFINITY",       "OMP_NUM_THREADS",
     "CUDA_VISIBLE_DEVICES",    "ROCR_VISIBLE_DEVICES",
     "SLURM_STEP_GPUS",         GPU_BINDING_VARIABLE,
+    GPU_FILES_VARIABLE,
 };
 
 static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
-                                       "AFFINITY_NIC"};
+                                       "AFFINITY_NIC", GPU_FILES_VARIABLE};
 
 static const char *variable(const struct task *task, const char *name) {
-  return task->variable(task->actions.context, name);
+  const bool is_request = strcmp(name, REQUEST_VARIABLE) == 0;
+  const char *option = is_request ? task->variable(task->actions.context, OPTION_VARIABLE) : NULL;
+  return option ? option : task->variable(task->actions.context, name);
 }
 
 // access() asks the task's device cgroup without waking the device, as open() would.
-static void add_openable(struct text *json, const char *folder, const char *prefix) {
+static void add_openable(struct text *list, const char *folder, const char *prefix) {
+  const size_t length = strlen(prefix);
   DIR *entries = opendir(folder);
   for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+    const char *name = entry->d_name;
+    if (strncmp(name, prefix, length) != 0 || name[length + strspn(name + length, "0123456789")])
+      continue;
     char path[320];
-    snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
-    if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || access(path, R_OK) != 0) continue;
-    if (!json->failed && json->data[json->length - 1] != '[') text_add(json, ",");
-    text_add_json(json, path);
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    if (access(path, R_OK) != 0) continue;
+    if (list->length > 0) text_add(list, ",");
+    text_add(list, path);
   }
   if (entries) closedir(entries);
+}
+
+// Where Slurm gives each task its own GPUs, its variables do not say which. Only a process in the
+// task's cgroup can find out, so we leave the answer in the task, where the audit reads it.
+static void note_gpu_files(const struct task *task) {
+  struct text list = {0};
+  add_openable(&list, "/dev", "nvidia");
+  add_openable(&list, "/dev/dri", "renderD");
+  if (list.data && !list.failed)
+    task->actions.set(task->actions.context, GPU_FILES_VARIABLE, list.data);
+  text_free(&list);
 }
 
 static struct text describe(const struct task *task) {
@@ -47,12 +66,6 @@ static struct text describe(const struct task *task) {
   text_add(&json, "{\"pid\":");
   text_add_number(&json, task->pid);
   if (task->actions.bind_memory) text_add(&json, ",\"setsMemoryPolicy\":true");
-  if (variable(task, GPU_BINDING_VARIABLE)) {
-    text_add(&json, ",\"gpuFiles\":[");
-    add_openable(&json, "/dev", "nvidia");
-    add_openable(&json, "/dev/dri", "renderD");
-    text_add(&json, "]");
-  }
   text_add(&json, ",\"env\":{");
   const char *separator = "";
   for (size_t i = 0; i < sizeof FORWARDED / sizeof *FORWARDED; i++) {
@@ -104,6 +117,7 @@ enum task_result task_bind(const struct daemon *daemon, const struct task *task)
   for (size_t i = 0; i < sizeof EXPORTED / sizeof *EXPORTED; i++) {
     if (variable(task, EXPORTED[i])) task->actions.unset(task->actions.context, EXPORTED[i]);
   }
+  if (variable(task, GPU_BINDING_VARIABLE)) note_gpu_files(task);
   const char *spec = variable(task, REQUEST_VARIABLE);
   if ((!spec || !*spec) && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;
 
@@ -122,6 +136,7 @@ enum task_result task_bind(const struct daemon *daemon, const struct task *task)
     }
     may_run = go_on_unbound(task, cause);
   }
+  if (variable(task, OPTION_VARIABLE)) task->actions.unset(task->actions.context, OPTION_VARIABLE);
   text_free(&json);
   text_free(&storage);
   return may_run ? TASK_ANSWERED : TASK_REFUSED;

@@ -4,6 +4,8 @@
 #include "client.h"
 
 #define REQUEST_VARIABLE "SLURM_AFFINITY_BIND"
+// A spec from srun's command line, which beats an inherited request.
+#define OPTION_VARIABLE "SLURM_AFFINITY_OPTION"
 // The user's --cpu-bind type, which only the SPANK plugin sees before slurmd rewrites it.
 #define ASKED_OF_SLURM_VARIABLE "AFFINITY_ASKED_OF_SLURM"
 // The plugin sets it to the task's pid, so that the TaskProlog does not ask again.

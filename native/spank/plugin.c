@@ -111,7 +111,7 @@ int slurm_spank_task_post_fork(spank_t spank, int count, char **arguments) {
 
 static const char *variable(void *spank, const char *name) {
   static char value[MAX_VARIABLE_BYTES];
-  if (option_spec && strcmp(name, REQUEST_VARIABLE) == 0) return option_spec;
+  if (option_spec && strcmp(name, OPTION_VARIABLE) == 0) return option_spec;
   if (strcmp(name, ASKED_OF_SLURM_VARIABLE) == 0) return asked_of_slurm;
   return spank_getenv(spank, name, value, sizeof value) == ESPANK_SUCCESS ? value : NULL;
 }

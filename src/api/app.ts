@@ -1,22 +1,78 @@
-import fastify, { LogController, type FastifyBaseLogger } from 'fastify';
+import { Type } from '@sinclair/typebox';
+import fastify, { LogController, type FastifyBaseLogger, type FastifyHttpOptions } from 'fastify';
 import type { Services } from '../jobs/services.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { Api } from './api.ts';
-import { callerOf } from './caller.ts';
+import { callerOf, userOf } from './caller.ts';
 import { sendProblem } from './errors.ts';
+import { limitUsers, MAX_BODY_BYTES, TCP_LIMITS, USER_LIMITS } from './limits.ts';
+import type { Metrics } from './metrics.ts';
 import { bindingRoutes } from './routes/bindings.ts';
-import { jobChangeRoutes, jobRoutes } from './routes/jobs.ts';
-import { nodeRoutes } from './routes/node.ts';
+import { jobChangeRoutes, jobRoutes, type ViewerOf } from './routes/jobs.ts';
+import { monitoringRoutes } from './routes/monitoring.ts';
+import { nodeRoutes, planRoute } from './routes/node.ts';
+import type { TcpAccess } from './tcp-access.ts';
 
-/** Room for a spec and for Slurm's own mask list, which may each reach 128 KiB. */
-const MAX_BODY_BYTES = 512 * 1024;
 const IDLE_TIMEOUT_MS = 30_000;
+const NEVER_MS = 2 ** 31 - 1;
 
-/** Composes the routes. Listening and signals belong to server.ts. */
-export function buildApp(services: Services, log: FastifyBaseLogger): Api {
+export interface AppParts {
+  readonly services: Services;
+  readonly metrics: Metrics;
+  readonly log: FastifyBaseLogger;
+}
+
+/** Everything, for the Unix socket. Listening and signals belong to server.ts. */
+export function buildLocalApp(parts: AppParts): Api {
+  // No periodic check for slow requests: it would wake an idle node, and they cost only their user.
+  const api = baseApp(parts, { connectionsCheckingInterval: NEVER_MS });
+  limitUsers(api, USER_LIMITS, (socket) => userOf(socket) || undefined);
+  addAllRoutes(api, parts);
+  return api;
+}
+
+/** Reads only, for monitoring. All of its clients count as one user. */
+export function buildTcpApp(parts: AppParts, access: TcpAccess): Api {
+  const api = baseApp(parts, {});
+  limitUsers(api, TCP_LIMITS, () => 0);
+  api.addHook('onRequest', (request, _reply, done) => {
+    done(access.refusal(request));
+  });
+  addReadRoutes(api, parts, () => 'monitoring');
+  return api;
+}
+
+function addAllRoutes(api: Api, parts: AppParts): void {
+  addReadRoutes(api, parts, callerOf);
+  planRoute(api, parts.services);
+  jobChangeRoutes(api, parts.services);
+  bindingRoutes(api, parts.services, parts.metrics);
+}
+
+function addReadRoutes(api: Api, parts: AppParts, viewerOf: ViewerOf): void {
+  const { services, metrics } = parts;
+  nodeRoutes(api, services);
+  jobRoutes(api, services, viewerOf);
+  monitoringRoutes(api, services, metrics, viewerOf);
+
+  let document: Promise<string> | undefined;
+  const schema = { summary: 'This description', response: { 200: Type.Unknown() } };
+  api.get('/openapi.json', { schema }, (_request, reply) => {
+    void reply.type('application/json');
+    return (document ??= import('./openapi.ts').then(({ describeRoutes }) =>
+      describeRoutes((blank) => {
+        addAllRoutes(blank, parts);
+      }),
+    ));
+  });
+}
+
+function baseApp({ log }: AppParts, http: FastifyHttpOptions<Api['server']>['http']): Api {
   const api: Api = fastify({
+    http,
     loggerInstance: log,
+    childLoggerFactory: (logger) => logger,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: MAX_BODY_BYTES,
     connectionTimeout: IDLE_TIMEOUT_MS,
@@ -25,19 +81,17 @@ export function buildApp(services: Services, log: FastifyBaseLogger): Api {
     ajv: { customOptions: { coerceTypes: false, removeAdditional: false } },
   }).withTypeProvider();
 
-  // Read as bytes: a user's variables need not be UTF-8, which would upset the length check.
+  // Read as bytes: a user's text need not be UTF-8, which would upset the length check.
   const parseJson = api.getDefaultJsonParser('error', 'error');
   api.addContentTypeParser('application/json', { parseAs: 'buffer' }, (request, body, done) => {
     void parseJson(request, body.toString(), done);
+  });
+  api.addContentTypeParser('text/plain', { parseAs: 'buffer' }, (_request, body, done) => {
+    done(null, body.toString());
   });
   api.setErrorHandler(sendProblem);
   api.setNotFoundHandler(({ method, url }) => {
     throw new Problem('not-found', `there is no ${method} ${quote(url)}`);
   });
-
-  nodeRoutes(api, services);
-  jobRoutes(api, services, callerOf);
-  jobChangeRoutes(api, services);
-  bindingRoutes(api, services);
   return api;
 }

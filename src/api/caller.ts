@@ -1,15 +1,23 @@
+import type { Socket } from 'node:net';
 import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../jobs/binder.ts';
 import { addon } from '../linux/addon.ts';
 import { Problem } from '../problem.ts';
 
 /** Who is on the other end of the Unix socket, according to the kernel. */
-export function callerOf(request: FastifyRequest): Caller {
-  // Node has no public way to a socket's descriptor. It is gone once the socket is closed.
-  const socket = request.raw.socket as { _handle?: { fd: number } | null };
-  const fd = () => socket._handle?.fd ?? -1;
-  if (fd() < 0) throw new Problem('caller-gone', 'the caller stopped waiting');
-  return { ...addon().peerCredentials(fd()), hungUp: () => addon().peerHungUp(fd()) };
+export function callerOf({ raw: { socket } }: FastifyRequest): Caller {
+  if (fdOf(socket) < 0) throw new Problem('caller-gone', 'the caller stopped waiting');
+  const { pid, uid } = addon().peerCredentials(fdOf(socket));
+  return { pid, uid, hungUp: () => addon().peerHungUp(fdOf(socket)) };
+}
+
+export function userOf(socket: Socket): number {
+  return fdOf(socket) < 0 ? -1 : addon().peerCredentials(fdOf(socket)).uid;
+}
+
+/** Node has no public way to a socket's descriptor. It is gone once the socket is closed. */
+function fdOf(socket: Socket): number {
+  return (socket as { _handle?: { fd: number } | null })._handle?.fd ?? -1;
 }
 
 export function requireRoot(request: FastifyRequest, action: string): Caller {

@@ -13,13 +13,16 @@ export function sendProblem(
   const { code, message } = asProblem(error);
   const { status } = PROBLEMS[code];
   if (code === 'internal') request.log.error({ err: error }, 'request failed');
-  else if (request.method !== 'GET') request.log.info({ code, detail: message }, 'request refused');
+  else if (request.method !== 'GET' && status !== 429)
+    request.log.info({ code, detail: message }, 'request refused');
 
   void reply.code(status);
+  if (code === 'unauthorized') void reply.header('www-authenticate', 'Bearer');
   if (wantsDirectives(request)) {
-    // Only the user's own mistake fails their task. Our trouble leaves it on Slurm's binding.
-    const usersMistake = status === 422 || code === 'bad-spec' || code === 'forbidden';
-    void reply.type('text/plain').send(usersMistake ? formatRefusal(message) : printable(message));
+    // Our trouble leaves the task on Slurm's binding.
+    void reply
+      .type('text/plain')
+      .send(isUsersMistake(error) ? formatRefusal(message) : printable(message));
   } else {
     const body = { title: STATUS_CODES[status], status, code, detail: message };
     void reply.type('application/problem+json').send(JSON.stringify(body));
@@ -31,4 +34,10 @@ function asProblem(error: FastifyError | Problem): Problem {
   const { statusCode = 500, message } = error;
   if (statusCode >= 500) return new Problem('internal', 'the daemon failed; its log says why');
   return new Problem(statusCode === 413 ? 'too-large' : 'bad-request', message);
+}
+
+/** Only these fail a task. */
+export function isUsersMistake(error: unknown): boolean {
+  if (!(error instanceof Problem)) return false;
+  return PROBLEMS[error.code].status === 422 || ['bad-spec', 'forbidden'].includes(error.code);
 }

@@ -3,6 +3,7 @@ import { HOLDS } from '../binding/spec.ts';
 import { MAX_TASKS } from '../binding/step.ts';
 import { FindingSchema, JobSchema } from '../findings/job-report.ts';
 import { MAX_ID } from '../ids/id-set.ts';
+import { PROBLEMS } from '../problem.ts';
 import { oneOf } from '../schema.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
 
@@ -127,7 +128,6 @@ export const BindingBody = Closed({
   cpusPerTask: Type.Optional(CpusPerTask),
   cpus: Type.Optional(IdList),
   env: Type.Optional(Variables),
-  gpuFiles: Type.Optional(Type.Array(Type.String())),
   setsMemoryPolicy: Type.Optional(Type.Boolean()),
 });
 
@@ -182,4 +182,11 @@ export const RegistrationReply = Type.Pick(JobSchema, ['id', 'cpus', 'abstractCp
 
 export const RespreadReply = Type.Object({
   moves: Type.Array(Type.Object({ pid: Type.Integer(), cpus: IdList })),
+});
+
+export const ProblemReply = Type.Object({
+  title: Type.Optional(Type.String()),
+  status: Type.Integer(),
+  code: oneOf(Object.keys(PROBLEMS)),
+  detail: Type.String(),
 });

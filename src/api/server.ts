@@ -5,7 +5,9 @@ import { openServices } from '../jobs/services.ts';
 import { addon } from '../linux/addon.ts';
 import { activationFd, feedWatchdog, notify } from '../linux/systemd.ts';
 import { VERSION } from '../version.ts';
-import { buildApp } from './app.ts';
+import { buildLocalApp, buildTcpApp } from './app.ts';
+import { Metrics } from './metrics.ts';
+import { tcpAccess } from './tcp-access.ts';
 import { askForAllTasks, claimSocketPath, listenOn } from './unix-socket.ts';
 
 /** Log lines are dropped past this, so that a stalled journal can never stall a launch. */
@@ -23,20 +25,24 @@ export async function serve(config: Config): Promise<void> {
   // Better to fail now than at the first launch.
   addon();
 
+  const access = await tcpAccess(config.http);
   const fd = activationFd();
   if (fd === undefined) await claimSocketPath(config.socket);
   const services = await openServices(config, log);
-  const app = buildApp(services, log);
+  const parts = { services, metrics: new Metrics(services, config.metrics.job_labels), log };
+  const tcp = access && buildTcpApp(parts, access);
+  const listen = access && (await tcp?.listen({ host: access.host, port: access.port }));
+  const app = buildLocalApp(parts);
   await app.ready();
-  await listenOn(app.server, fd ?? config.socket);
   await askForAllTasks(config.socket, actsOnAllTasks(config));
+  await listenOn(app.server, fd ?? config.socket);
 
   process.on('SIGHUP', () => {
     services.reload().catch((err: unknown) => {
       log.error({ err }, 'cannot read the node again; keeping what was known');
     });
   });
-  log.info({ version: VERSION, socket: config.socket }, 'ready');
+  log.info({ version: VERSION, socket: config.socket, listen }, 'ready');
   notify('READY=1');
   feedWatchdog((err) => {
     log.warn({ err }, 'cannot reach the watchdog');
@@ -44,6 +50,7 @@ export async function serve(config: Config): Promise<void> {
 
   await stopRequested;
   notify('STOPPING=1');
+  tcp?.server.close().closeAllConnections();
   setTimeout(() => {
     app.server.closeAllConnections();
   }, STOP_GRACE_MS).unref();

@@ -42,10 +42,12 @@ export function placeAutomatically(
   const shares = cutShares(machine.topology, tree, step);
   const { gpus = [], taskGpus } = step;
   const domains = gpus.map((gpu) => domainOfGpus(tree, [gpu]));
+  // With more tasks than CPUs no pairing is good, and the search would be long.
+  const searches = mayReorder && step.tasks <= step.cpus.size;
   const gpuOrder =
     gpus.length === 0
       ? undefined
-      : mayReorder
+      : searches
         ? bestOrder(tree, shares, domains, step.tasks)
         : range(gpus.length);
   const targets = range(step.tasks).map((task) =>

@@ -7,7 +7,13 @@ import { blaming, Problem } from '../problem.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { onlineCpusOf, requireOnline } from '../slurm/translate.ts';
 import { quote } from '../text.ts';
-import { gpuAtSlurmIndex, gpuWithUuid, normalisePci, type Gpu } from '../topology/devices.ts';
+import {
+  gpuAtSlurmIndex,
+  gpuWithUuid,
+  MAX_GPUS,
+  normalisePci,
+  type Gpu,
+} from '../topology/devices.ts';
 import { numaIdsOf } from '../topology/topology.ts';
 import { explainShare } from './explain.ts';
 import { plan, stockOption } from './plan.ts';
@@ -82,7 +88,10 @@ function requestedCpus(machine: Machine, { cpuIds, cpus }: PlanRequest): CpuSet 
 
 /** Without gres.conf, a number counts the GPUs in PCI order. */
 function requestedGpus({ devices, slurm }: Machine, list: string): Gpu[] {
-  return (list.match(/[^,\s]+/g) ?? []).map((name) => {
+  const names = list.match(/[^,\s]+/g) ?? [];
+  if (names.length > MAX_GPUS)
+    throw new Problem('too-large', `a step may have ${MAX_GPUS} GPUs on a node`);
+  return names.map((name) => {
     const byNumber = slurm.gres
       ? gpuAtSlurmIndex(devices, Number(name))
       : devices.gpus[Number(name)];

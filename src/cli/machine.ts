@@ -12,22 +12,26 @@ import { Problem } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
 import type { Sighting } from '../topology/devices.ts';
 
-/** The machine that the options describe. This node's settings apply only to this node. */
+/** The machine that the options describe. */
 export async function loadMachine(
   options: Sources,
   { withDevices = false } = {},
 ): Promise<Machine & { readonly slurm: SlurmSite }> {
-  const isThisNode = options.sysroot === undefined && options.xml === undefined;
-  const sources = { ...(isThisNode ? await siteSources() : {}), ...options };
-  const [hardware, slurm] = await Promise.all([discoverHardware(sources), discoverSlurm(sources)]);
-  if (options.slurmConf !== undefined && !slurm.nodeLine) {
-    throw new Problem(
-      'bad-request',
-      `${options.slurmConf} has no line for this host; name one with --node`,
-    );
-  }
+  const sources = await withSiteDefaults(options);
+  const [hardware, slurm] = await Promise.all([discoverHardware(sources), loadSlurm(options)]);
+  if (withDevices && slurm.sideProblem) throw slurm.sideProblem;
   const sightings = withDevices ? await findDevices(hardware, sources) : [];
   return { ...machineOf(hardware.topology, slurm, sightings), slurm };
+}
+
+/** Slurm's view of it, which takes no hardware. */
+export async function loadSlurm(options: Sources): Promise<SlurmSite> {
+  const slurm = await discoverSlurm(await withSiteDefaults(options));
+  if (options.slurmConf === undefined || slurm.nodeLine) return slurm;
+  throw new Problem(
+    'bad-request',
+    `${options.slurmConf} has no line for this host; name one with --node`,
+  );
 }
 
 async function findDevices(hardware: Hardware, sources: Sources): Promise<Sighting[]> {
@@ -35,15 +39,17 @@ async function findDevices(hardware: Hardware, sources: Sources): Promise<Sighti
     import('../gpu/discovery.ts'),
     import('../gpu/nvml.ts'),
   ]);
-  const nvml = usesNvml(sources) ? [await askNvml(hardware.topology, sources)] : [];
+  const nvml = usesNvml(sources) ? [await askNvml(hardware, sources)] : [];
   return [...sightDevices(hardware, sources), ...nvml];
 }
 
-async function siteSources(): Promise<Sources> {
+/** This node's settings apply only to this node. */
+async function withSiteDefaults(options: Sources): Promise<Sources> {
+  if (options.sysroot !== undefined || options.xml !== undefined) return options;
   let configured: Sources = {};
   if (existsSync(DEFAULT_CONFIG)) {
     const { loadConfig, sourcesIn } = await import('../linux/config-file.ts');
     configured = sourcesIn(await loadConfig());
   }
-  return { ...configured, slurmConf: configured.slurmConf ?? (await findSlurmConf()) };
+  return { ...configured, slurmConf: configured.slurmConf ?? (await findSlurmConf()), ...options };
 }

@@ -81,6 +81,43 @@ export function buildProgram(): Command {
     .argument('<id>', 'a running job, or one of the last 1,000')
     .option('--respread', "spread a pile-up over its step's CPUs");
 
+  describesMachine(
+    command(
+      'check',
+      "Check Slurm's configuration against the hardware.",
+      () => import('./commands/check.ts'),
+    ).option('--cgroup-conf <file>', 'default: the one beside slurm.conf'),
+  );
+
+  describesMachine(
+    command(
+      'conf',
+      'Print a node line and gres.conf that agree. Edits nothing.',
+      () => import('./commands/conf.ts'),
+    ).option('--reserve <list>', 'machine CPUs whose cores jobs shall not get'),
+  );
+
+  describesMachine(
+    command('fit', 'Say whether a job can ever fit the node.', () => import('./commands/fit.ts'))
+      .argument('[sbatch...]', "sbatch's options, a batch script, or both")
+      .allowUnknownOption(),
+  );
+
+  command(
+    'capture',
+    "Save the node's topology files, for --sysroot or a bug report.",
+    () => import('./commands/capture.ts'),
+  )
+    .argument('[file]', 'the archive to write (default: node-capture.tar.gz)')
+    .option('-o, --output <file>', 'the same')
+    .option('--sysroot <dir>', 'capture a copy of /sys and /proc instead');
+
+  command(
+    'setup',
+    "Print what to add to Slurm's configuration. Edits nothing.",
+    () => import('./commands/setup.ts'),
+  ).option('--slurm-conf <file>', 'default: the installed one');
+
   return program;
 }
 
@@ -99,7 +136,12 @@ function describesStep(command: Command): Command {
 function describesMachine(command: Command): Command {
   return command
     .optionsGroup('The machine (default: this one):')
-    .addOption(new Option('--sysroot <dir>', 'a copy of /sys and /proc').conflicts('xml'))
+    .addOption(
+      new Option(
+        '--sysroot <dir>',
+        'a copy of /sys and /proc, or an archive from capture',
+      ).conflicts('xml'),
+    )
     .option('--xml <file>', 'the output of lstopo --of xml')
     .option('--slurm-version <version>', 'default: the installed one, else the newest')
     .option('--slurmd-parameters <list>', 'SlurmdParameters, such as l3cache_as_socket')

@@ -7,54 +7,56 @@ import { FINDING_CODES, SEVERITIES } from './finding.ts';
 import { allottedCpus, cpusOfGroups, straysOf, threadCount } from './observed.ts';
 import type { ObservedStep, ObservedTask } from './observed.ts';
 
-const { Array: List, Integer, Optional, String: Text } = Type;
-
 export const FindingSchema = Type.Object({
   code: oneOf(FINDING_CODES),
   severity: oneOf(SEVERITIES),
-  message: Text(),
-  fix: Text(),
-  details: Optional(Type.Record(Text(), Type.Union([Text(), Type.Number(), Type.Boolean()]))),
-  job: Optional(Text()),
-  step: Optional(Text()),
-  task: Optional(Integer()),
-  file: Optional(Text()),
-  line: Optional(Integer()),
+  message: Type.String(),
+  fix: Type.String(),
+  details: Type.Optional(
+    Type.Record(Type.String(), Type.Union([Type.String(), Type.Number(), Type.Boolean()])),
+  ),
+  job: Type.Optional(Type.String()),
+  step: Type.Optional(Type.String()),
+  task: Type.Optional(Type.Integer()),
+  file: Type.Optional(Type.String()),
+  line: Type.Optional(Type.Integer()),
 });
 
 const TaskSchema = Type.Object({
-  localId: Optional(Integer()),
-  pid: Integer(),
-  name: Text(),
-  intended: Optional(Text({ description: 'Absent where nobody bound the task' })),
-  hold: Optional(oneOf(HOLDS)),
-  source: Optional(oneOf(['affinityd', 'slurm'])),
-  whyNotFenced: Optional(Text()),
-  actual: Text({ description: 'The CPUs on which any of its threads may run' }),
-  threads: Integer(),
-  strays: Integer(),
-  gpus: List(Text()),
+  localId: Type.Optional(Type.Integer()),
+  pid: Type.Integer(),
+  name: Type.String(),
+  intended: Type.Optional(Type.String({ description: 'Absent where nobody bound the task' })),
+  hold: Type.Optional(oneOf(HOLDS)),
+  source: Type.Optional(oneOf(['affinityd', 'slurm'])),
+  whyNotFenced: Type.Optional(Type.String()),
+  actual: Type.String({ description: 'The CPUs on which any of its threads may run' }),
+  threads: Type.Integer(),
+  strays: Type.Integer(),
+  gpus: Type.Array(Type.String()),
 });
 
 const StepSchema = Type.Object({
-  name: Text(),
+  name: Type.String(),
   running: Type.Boolean(),
-  cpus: Optional(Text()),
-  tasks: List(TaskSchema),
+  cpus: Type.Optional(Type.String()),
+  tasks: Type.Array(TaskSchema),
 });
 
 /** What the API answers about a job, and what is kept of it after its end. */
 export const JobSchema = Type.Object({
-  id: Text(),
+  id: Type.String(),
   running: Type.Boolean(),
-  cpus: Optional(Text({ description: 'Absent where the allocation is unknown' })),
-  abstractCpus: Optional(Text()),
-  gpus: Optional(List(Text())),
-  uid: Optional(Integer()),
-  endedAt: Optional(Text()),
-  repairs: Optional(Integer()),
-  steps: Optional(List(StepSchema, { description: "Only for the job's owner and root" })),
-  findings: Optional(List(FindingSchema)),
+  cpus: Type.Optional(Type.String({ description: 'Absent where the allocation is unknown' })),
+  abstractCpus: Type.Optional(Type.String()),
+  gpus: Type.Optional(Type.Array(Type.String())),
+  uid: Type.Optional(Type.Integer()),
+  endedAt: Type.Optional(Type.String()),
+  repairs: Type.Optional(Type.Integer()),
+  steps: Type.Optional(
+    Type.Array(StepSchema, { description: "Only for the job's owner and root" }),
+  ),
+  findings: Type.Optional(Type.Array(FindingSchema)),
 });
 
 export type JobReport = Static<typeof JobSchema>;

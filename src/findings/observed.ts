@@ -71,7 +71,8 @@ export function tasksOf(job: ObservedJob): ObservedTask[] {
 }
 
 export function gpusOfJob(job: ObservedJob): readonly Gpu[] {
-  return job.gpus ?? [...new Set(tasksOf(job).flatMap((task) => task.gpus))];
+  const gpus = new Set(job.gpus ?? tasksOf(job).flatMap((task) => task.gpus));
+  return [...gpus].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
 export function isRunning(task: ObservedTask): boolean {

@@ -1,7 +1,6 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { MachineCpu } from '../ids/ids.ts';
 import type { Hardware, Sources } from '../linux/discovery.ts';
-import { Sysroot } from '../linux/sysroot.ts';
 import { messageOf } from '../problem.ts';
 import { normalisePci, type LocalitySource, type Sighting } from '../topology/devices.ts';
 import { readKfd } from './kfd.ts';
@@ -9,8 +8,7 @@ import { readNvidiaDriver } from './nvidia-proc.ts';
 import { readPciDevices } from './pci.ts';
 
 /** What every source but NVML says. One that fails costs only its own facts. */
-export function sightDevices({ topology, inXml }: Hardware, sources: Sources): Sighting[] {
-  const sys = new Sysroot(sources.sysroot);
+export function sightDevices({ topology, sys, inXml }: Hardware, sources: Sources): Sighting[] {
   const overrides = Object.entries(sources.gpuLocality ?? {}).map(([pci, cpus]) => ({
     pci: normalisePci(pci),
     cpus: IdSet.parse<MachineCpu>(cpus),

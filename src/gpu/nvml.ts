@@ -2,10 +2,8 @@ import { spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import type { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
-import type { Sources } from '../linux/discovery.ts';
-import { Sysroot } from '../linux/sysroot.ts';
+import type { Hardware, Sources } from '../linux/discovery.ts';
 import type { Sighting } from '../topology/devices.ts';
-import type { Topology } from '../topology/topology.ts';
 import { interpretNvml, nvmlStatus, type NvmlReport } from './nvml-report.ts';
 
 const DEFAULT_LIBRARY = 'libnvidia-ml.so.1';
@@ -21,7 +19,7 @@ export function usesNvml({ xml, sysroot, nvml }: Sources): boolean {
  * Asks NVML from a child process. Its calls can hang for good, and a client that stays attached
  * blocks GPU resets and MIG changes. Never rejects.
  */
-export function askNvml(topology: Topology, { nvml, sysroot }: Sources): Promise<Sighting> {
+export function askNvml({ topology, sys }: Hardware, { nvml }: Sources): Promise<Sighting> {
   const { nvml_library: library = DEFAULT_LIBRARY, nvml_timeout: seconds = DEFAULT_TIMEOUT_S } =
     nvml ?? {};
   const probe = createRequire(import.meta.url).resolve('#dist/nvml-probe.js');
@@ -51,7 +49,7 @@ export function askNvml(topology: Topology, { nvml, sysroot }: Sources): Promise
       finish(nvmlStatus('failed', error.message));
     });
     void json(pipe)
-      .then((report) => interpretNvml(report as NvmlReport, new Sysroot(sysroot), topology))
+      .then((report) => interpretNvml(report as NvmlReport, sys, topology))
       .catch(() => nvmlStatus('failed', 'the process that asks NVML died'))
       .then(finish);
   });

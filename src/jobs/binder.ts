@@ -118,7 +118,6 @@ export class Binder {
       ownsCgroup: launch.whyNoCpuset === undefined,
       job: job ?? `run-${target.parent}`,
       step: step?.path,
-      gpus: launch.visibleGpus.map(({ gpu }) => gpu.id),
       stepCpus: launch.step.cpusUnknown ? undefined : launch.step.cpus,
     });
     const host = node.slurm.nodeName ?? this.#host;

@@ -97,7 +97,7 @@ export class Census {
       const groups = threads.get(intent.pid);
       threads.delete(intent.pid);
       const profile = groups && this.profiles.of(intent.pid);
-      return boundTask(intent, groups ?? [], profile, gpusOf(node, profile, intent));
+      return boundTask(intent, groups ?? [], profile, gpusOf(node, profile));
     });
     const slurmBinds = threads.size > 0 && bindsTasks(node) && !isScriptStep(step.name);
     for (const [pid, groups] of threads) tasks.push(this.#adopt(node, pid, groups, slurmBinds));
@@ -146,7 +146,7 @@ export class Census {
       const groups = samples[index] ?? [];
       if (groups.length === 0) return [];
       const profile = this.profiles.of(intent.pid);
-      return [{ intent, task: boundTask(intent, groups, profile, gpusOf(node, profile, intent)) }];
+      return [{ intent, task: boundTask(intent, groups, profile, gpusOf(node, profile, false)) }];
     });
     const runs = groupBy(running, ({ intent }) => `${intent.job}/${intent.uid}`);
     return [...runs].map(([key, members]) => {
@@ -205,14 +205,9 @@ function addEndedStep(
   jobs.set(key, { ...job, steps: [...job.steps, ended] });
 }
 
-/** Its variables tell of a wrapper's choice. Only at the launch could its device cgroup be tried. */
-function gpusOf(node: NodeView, profile: Partial<Profile> | undefined, intent?: Intent): Gpu[] {
+function gpusOf(node: NodeView, profile: Partial<Profile> | undefined, underSlurm = true): Gpu[] {
   const variables = profile?.gpuVariables;
-  if (!variables) return [];
-  const atLaunch = node.devices.gpus.filter(({ id }) => intent?.gpus?.includes(id));
-  const openable = atLaunch.flatMap(({ file }) => file ?? []);
-  const underSlurm = !intent || intent.step !== undefined;
-  return visibleGpus(node, { variables, underSlurm, openable }).map(({ gpu }) => gpu);
+  return variables ? visibleGpus(node, { variables, underSlurm }).map(({ gpu }) => gpu) : [];
 }
 
 /** Root has processes in every job: the extern step's sleep, and tasks before they exec. */

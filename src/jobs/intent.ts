@@ -27,8 +27,6 @@ export interface Intent extends ProcessId {
   readonly step?: string | undefined;
   /** The CPUs that it was planned in, where those were the whole step's. */
   readonly stepCpus?: CpuSet | undefined;
-  /** The ids of the GPUs that it could see at its launch. */
-  readonly gpus?: readonly string[] | undefined;
 }
 
 /** By pid. */
@@ -50,7 +48,6 @@ const Stored = Type.Object({
   job: Type.String(),
   step: Type.Optional(Type.String()),
   stepCpus: Type.Optional(IdList),
-  gpus: Type.Optional(Type.Array(Type.String())),
 });
 
 export function reviveIntent(stored: unknown): Intent {

@@ -1,5 +1,4 @@
 import type { Launch } from '../binding/launch.ts';
-import { MAX_TASKS } from '../binding/step.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { getAffinity } from '../linux/affinity.ts';
@@ -20,8 +19,6 @@ export interface BindRequest {
   readonly cpus?: string;
   readonly env?: Environment;
   readonly setsMemoryPolicy?: boolean;
-  /** The GPU files that the task may open. */
-  readonly gpuFiles?: readonly string[];
 }
 
 /** Gathers what the kernel and the request say about a task. Changes nothing. */
@@ -36,8 +33,7 @@ export function readLaunch(
   const localId = request.localId ?? environment.localId;
   if (localId === undefined) throw new Problem('bad-request', 'the task has no local id');
   const tasks = Math.max(request.tasks ?? environment.localTasks ?? 1, localId + 1);
-  if (tasks > MAX_TASKS)
-    throw new Problem('bad-request', `a step may have ${MAX_TASKS} tasks on a node`);
+  requireFewTasks(node, tasks);
 
   const presentCpus = getAffinity(target.pid);
   const known = allowedCpus(node, target, registered);
@@ -56,12 +52,17 @@ export function readLaunch(
     visibleGpus: visibleGpus(node, {
       variables: environment.variables,
       underSlurm: target.location.underSlurm,
-      openable: request.gpuFiles,
     }),
     allowedMemory: cpusets.effective(target.location.cpusetPath, 'mems') ?? allMemory,
     whyNoCpuset: whyNoCpuset(node, target),
     setsMemoryPolicy: request.setsMemoryPolicy ?? false,
   };
+}
+
+/** Bounds how long one plan can keep the daemon from other users' launches. */
+export function requireFewTasks({ topology }: NodeView, tasks: number): void {
+  const limit = Math.max(1024, 4 * topology.online.size);
+  if (tasks > limit) throw new Problem('too-large', `a step may have ${limit} tasks on this node`);
 }
 
 /**

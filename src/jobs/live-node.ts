@@ -1,7 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import type { Wiring } from '../advice/check-task-plugin.ts';
+import { check } from '../advice/check.ts';
 import type { Config } from '../config.ts';
+import type { Finding } from '../findings/finding.ts';
 import { shapeOf, type Shape } from '../findings/node-state.ts';
 import { sightDevices } from '../gpu/discovery.ts';
 import { askNvml, usesNvml } from '../gpu/nvml.ts';
@@ -18,7 +21,7 @@ import { readText } from '../linux/files.ts';
 import { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { confCandidates, slurmdCandidates } from '../linux/slurm-installation.ts';
 import { readOnlineCpus } from '../linux/sysfs-topology.ts';
-import { Sysroot } from '../linux/sysroot.ts';
+import { readWiring } from '../linux/wiring.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
@@ -36,6 +39,8 @@ export interface NodeView extends Machine {
   readonly cgroups: SlurmCgroups;
   /** Why Slurm's configuration could not be read, if it could not. */
   readonly slurmError: string | undefined;
+  /** What `affinityctl check` would say. */
+  readonly findings: readonly Finding[];
   readonly shape: Shape;
   /** Whether Slurm may give two jobs the same core. */
   readonly sharesCores: boolean;
@@ -48,7 +53,6 @@ interface NodeSources extends Sources {
 const NO_SLURM: SlurmSite = {
   version: SlurmVersion.NEWEST,
   parameters: new Set(),
-  nodeName: undefined,
   files: {},
 };
 
@@ -60,6 +64,7 @@ export class LiveNode {
   #view: NodeView;
   #sightings: readonly Sighting[];
   #nvml: Sighting | undefined;
+  #wiring: Wiring | undefined;
   #files: readonly string[] = [];
   #stamp = '';
   #checkedAt = -Infinity;
@@ -69,14 +74,19 @@ export class LiveNode {
     private hardware: Hardware,
     private readonly sources: NodeSources,
     private readonly log: Log,
+    private readonly onRead?: (view: NodeView) => void,
   ) {
     this.#sightings = sightDevices(hardware, sources);
     this.#view = this.#viewOf(NO_SLURM, undefined);
   }
 
-  static async open(config: Config, log: Log): Promise<LiveNode> {
+  static async open(
+    config: Config,
+    log: Log,
+    onRead?: (view: NodeView) => void,
+  ): Promise<LiveNode> {
     const sources = { ...sourcesIn(config), cgroupBase: config.cgroup.base };
-    const node = new LiveNode(await discoverHardware(sources), sources, log);
+    const node = new LiveNode(await discoverHardware(sources), sources, log, onRead);
     await node.#readSlurm();
     return node;
   }
@@ -89,8 +99,10 @@ export class LiveNode {
   async current(): Promise<NodeView> {
     if (performance.now() - this.#checkedAt >= CHECK_INTERVAL_MS) {
       this.#checkedAt = Infinity;
-      const check = this.#readSlurmIfChanged().finally(() => (this.#checkedAt = performance.now()));
-      this.#checking = Promise.race([check, delay(PATIENCE_MS, undefined, { ref: false })]);
+      const reading = this.#readSlurmIfChanged().finally(
+        () => (this.#checkedAt = performance.now()),
+      );
+      this.#checking = Promise.race([reading, delay(PATIENCE_MS, undefined, { ref: false })]);
     }
     await this.#checking;
     return this.#view;
@@ -98,8 +110,8 @@ export class LiveNode {
 
   /** The view keeps the CPUs that it was built with, as slurmd does. */
   onlineNow(): CpuSet {
-    const { xml, sysroot } = this.sources;
-    return xml === undefined ? readOnlineCpus(new Sysroot(sysroot)) : this.hardware.topology.online;
+    const { inXml, sys, topology } = this.hardware;
+    return inXml ? topology.online : readOnlineCpus(sys);
   }
 
   /** Reads everything again, the hardware too. */
@@ -112,7 +124,7 @@ export class LiveNode {
   /** May take long. Until it is done, the view has what the other sources say of the GPUs. */
   async askNvml(): Promise<void> {
     if (!usesNvml(this.sources)) return;
-    this.#nvml = await askNvml(this.hardware.topology, this.sources);
+    this.#nvml = await askNvml(this.hardware, this.sources);
     this.#view = this.#viewOf(this.#view.slurm, this.#view.slurmError);
     const { gpus, sources, warnings } = this.#view.devices;
     this.log.info({ gpus: gpus.length, sources }, 'read the GPUs');
@@ -137,15 +149,18 @@ export class LiveNode {
     try {
       const slurmConf = this.sources.slurmConf ?? (await findSlurmConf());
       const slurm = await discoverSlurm({ ...this.sources, slurmConf }, read);
-      this.#view = this.#viewOf(slurm, undefined);
+      this.#wiring = await readWiring(slurm.files, read);
+      this.#view = this.#viewOf(slurm, slurm.sideProblem?.message);
       const { version, nodeName, nodeLine } = slurm;
       const fields = { version: String(version), slurmConf, nodeName, nodeLine: nodeLine?.where };
       this.log.info(fields, "read Slurm's view of this node");
+      for (const finding of this.#view.findings) this.log.warn(finding, 'configuration finding');
     } catch (error) {
       const version = await discoverVersion(this.sources).catch(() => this.#view.slurm.version);
       this.#view = this.#viewOf({ ...this.#view.slurm, version }, messageOf(error));
       this.log.warn({ cause: messageOf(error) }, "cannot read Slurm's configuration");
     }
+    this.onRead?.(this.#view);
     this.#files = files;
     this.#stamp = stamps.join();
   }
@@ -153,11 +168,23 @@ export class LiveNode {
   #viewOf(slurm: SlurmSite, slurmError: string | undefined): NodeView {
     const slice = setting(slurm.files.cgroup?.lines ?? [], 'CgroupSlice');
     const cgroups = SlurmCgroups.discover({ base: this.sources.cgroupBase, slice });
+    const machine = machineOf(
+      this.hardware.topology,
+      slurm,
+      [this.#sightings, this.#nvml ?? []].flat(),
+    );
+    let findings: Finding[] = [];
+    try {
+      if (this.#wiring && slurmError === undefined) findings = check(machine, this.#wiring);
+    } catch (error) {
+      slurmError = messageOf(error);
+    }
     return {
-      ...machineOf(this.hardware.topology, slurm, [this.#sightings, this.#nvml ?? []].flat()),
+      ...machine,
       slurm,
       cgroups,
       slurmError,
+      findings,
       shape: shapeOf(this.hardware.topology),
       sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName),
     };

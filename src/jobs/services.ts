@@ -3,6 +3,7 @@ import type { Config } from '../config.ts';
 import { gravestFirst, type Finding } from '../findings/finding.ts';
 import { readBootId } from '../linux/procfs.ts';
 import type { Log } from '../log.ts';
+import { isExpected } from '../topology/devices.ts';
 import { Allocations, reviveRegistration } from './allocations.ts';
 import { Binder } from './binder.ts';
 import { History } from './history.ts';
@@ -11,6 +12,7 @@ import { Journal } from './journal.ts';
 import { LiveNode } from './live-node.ts';
 import { Monitor } from './monitor.ts';
 import { NodeWatch, reviveShape } from './node-watch.ts';
+import { keepToReservedCores } from './own-place.ts';
 import { recoverIntents } from './recovery.ts';
 import { Registrar } from './registrar.ts';
 
@@ -18,7 +20,7 @@ export type Services = Awaited<ReturnType<typeof openServices>>;
 
 /** The daemon's working parts, with no HTTP in them. */
 export async function openServices(config: Config, log: Log) {
-  const node = await LiveNode.open(config, log);
+  const node = await LiveNode.open(config, log, keepToReservedCores(log));
   const bootId = readBootId();
   const file = (name: string) => join(config.state_dir, name);
   const [intents, registrations, shapes, history] = await Promise.all([
@@ -43,6 +45,9 @@ export async function openServices(config: Config, log: Log) {
   void node.askNvml();
   monitor.wake();
 
+  const nodeFindings = (): Finding[] =>
+    gravestFirst([...node.view.findings, ...watch.findings(monitor.registry.strangers)]);
+  const stateError = () => intents.error ?? registrations.error;
   return {
     node,
     monitor,
@@ -57,11 +62,19 @@ export async function openServices(config: Config, log: Log) {
       await watch.checkLayout(monitor.records.some(({ job }) => job.base !== undefined));
     },
 
-    nodeFindings: (): Finding[] => gravestFirst(watch.findings(monitor.registry.strangers)),
+    nodeFindings,
+    understandsLayout: () => !nodeFindings().some(({ code }) => code === 'cgroup-layout-unknown'),
+    stateError,
 
     /** What keeps the daemon from working fully. */
-    problems: () =>
-      [node.view.slurmError, intents.error, registrations.error].filter((p) => p !== undefined),
+    problems(): string[] {
+      const { slurmError, devices } = node.view;
+      const sources = devices.sources.filter((source) => !isExpected(source, devices.gpus));
+      const described = sources.map(
+        ({ source, status, detail = '' }) => `${source}: ${status}: ${detail}`,
+      );
+      return [slurmError ?? [], stateError() ?? [], described].flat();
+    },
 
     async reload(): Promise<void> {
       await node.reload();

@@ -1,5 +1,5 @@
 import { blaming, Problem } from '../problem.ts';
-import { parseSettings, wordsOf, type ReadText } from '../slurm/conf-syntax.ts';
+import { parseSettings, readConf, wordsOf, type ReadText } from '../slurm/conf-syntax.ts';
 import { gresOfNode } from '../slurm/gres-conf.ts';
 import { resolveNodeLine, type NodeLine } from '../slurm/node-line.ts';
 import type { SlurmView } from '../slurm/numbering.ts';
@@ -11,7 +11,7 @@ import type { Sighting } from '../topology/devices.ts';
 import type { Topology } from '../topology/topology.ts';
 import { readText } from './files.ts';
 import { askVersion, confCandidates, firstExisting, hostNames } from './slurm-installation.ts';
-import { readSlurmFiles, slurmdCandidates } from './slurm-installation.ts';
+import { readSideFiles, slurmdCandidates } from './slurm-installation.ts';
 import { readSysfsTopology } from './sysfs-topology.ts';
 import { Sysroot } from './sysroot.ts';
 
@@ -32,24 +32,32 @@ export interface Sources {
 }
 
 export interface SlurmSite extends SlurmView {
-  /** Slurm's name for the node, where slurm.conf lists it. */
-  readonly nodeName: string | undefined;
   readonly files: SlurmFiles;
+  /** Why gres.conf or cgroup.conf cannot be read. CPU numbering needs neither. */
+  readonly sideProblem?: Problem | undefined;
 }
 
 export interface Hardware {
   readonly topology: Topology;
+  readonly sys: Sysroot;
   /** The devices, where the source is an XML file and so lists them too. */
   readonly inXml?: Sighting;
 }
 
 export async function discoverHardware({ sysroot, xml }: Sources): Promise<Hardware> {
-  if (xml === undefined) return { topology: readSysfsTopology(new Sysroot(sysroot)) };
+  const sys = await openSysroot(sysroot);
+  if (xml === undefined) return { topology: readSysfsTopology(sys), sys };
   const [text, { parseHwlocXml }] = await Promise.all([
     readText(xml),
     import('../topology/hwloc-xml.ts'),
   ]);
-  return blaming(xml, () => parseHwlocXml(text));
+  return { ...blaming(xml, () => parseHwlocXml(text)), sys };
+}
+
+/** A folder, or an archive from `affinityctl capture`. */
+export async function openSysroot(path: string | undefined): Promise<Sysroot> {
+  if (path === undefined || !(await firstExisting([path]))) return new Sysroot(path);
+  return (await import('./archive.ts')).openArchive(path);
 }
 
 export function findSlurmConf(): Promise<string | undefined> {
@@ -69,8 +77,8 @@ export async function discoverSlurm(
 ): Promise<SlurmSite> {
   const { slurmConf: path, node: name } = sources;
   const version = await discoverVersion(sources);
-  const files = await readSlurmFiles(sources, read);
-  const lines = files.slurm?.lines ?? [];
+  const slurm = path === undefined ? undefined : { path, lines: await readConf(path, read) };
+  const lines = slurm?.lines ?? [];
   const node = findNode(lines, name === undefined ? hostNames() : [name]);
   if (name !== undefined && path !== undefined && !node) {
     throw new Problem('unreadable-input', `${path} defines no node ${quote(name)}`);
@@ -82,19 +90,22 @@ export async function discoverSlurm(
     for (const word of wordsOf(nodeLine?.settings.get('parameters'))) parameters.add(word);
   }
   const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
-  const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (path && hostNames()[0]));
-  return {
-    version,
-    parameters,
-    nodeLine,
-    nodeName,
-    files,
-    gres,
-    constrainsDevices: constrains(files, 'ConstrainDevices'),
-  };
+  const site = { version, parameters, nodeLine, nodeName };
+  try {
+    const files = await readSideFiles(slurm, sources, read);
+    const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (path && hostNames()[0]));
+    return { ...site, files, gres, constrainsDevices: constrains(files, 'ConstrainDevices') };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    return { ...site, files: { slurm }, sideProblem: error };
+  }
 }
 
 function parseNodeLine(text: string): NodeLine {
   const where = '--node-line';
-  return blaming(where, () => resolveNodeLine(parseSettings(text), where), 'bad-request');
+  return blaming(
+    where,
+    () => resolveNodeLine({ where, text, settings: parseSettings(text) }),
+    'bad-request',
+  );
 }

@@ -5,7 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, Problem } from '../problem.ts';
 import { readConf, type ReadText } from '../slurm/conf-syntax.ts';
-import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
+import { setting, type ConfFile, type SlurmFiles } from '../slurm/slurm-conf.ts';
 import { SlurmVersion } from '../slurm/version.ts';
 
 const VERSION_TIMEOUT_MS = 15_000;
@@ -57,22 +57,20 @@ export function hostNames(): string[] {
   return [...new Set([full.replace(/\..*/, ''), full, 'localhost'])];
 }
 
-/** Reads the files that are named, and those that Slurm expects beside slurm.conf. */
-export async function readSlurmFiles(
-  named: Partial<Record<'slurmConf' | 'gresConf' | 'cgroupConf', string | undefined>>,
+/** Reads gres.conf and cgroup.conf: those that are named, else those beside slurm.conf. */
+export async function readSideFiles(
+  slurm: ConfFile | undefined,
+  named: Partial<Record<'gresConf' | 'cgroupConf', string | undefined>>,
   read: ReadText,
 ): Promise<SlurmFiles> {
-  const open = async (path: string | undefined, cluster?: string) =>
-    path === undefined ? undefined : { path, lines: await readConf(path, read, cluster) };
-  const slurm = await open(named.slurmConf);
-  const beside = async (name: string, path: string | undefined) =>
-    open(
-      path ?? (slurm && (await firstExisting([join(dirname(slurm.path), name)]))),
-      setting(slurm?.lines ?? [], 'ClusterName'),
-    );
+  const open = async (name: string, given: string | undefined) => {
+    const path = given ?? (slurm && (await firstExisting([join(dirname(slurm.path), name)])));
+    const cluster = setting(slurm?.lines ?? [], 'ClusterName');
+    return path === undefined ? undefined : { path, lines: await readConf(path, read, cluster) };
+  };
   return {
     slurm,
-    gres: await beside('gres.conf', named.gresConf),
-    cgroup: await beside('cgroup.conf', named.cgroupConf),
+    gres: await open('gres.conf', named.gresConf),
+    cgroup: await open('cgroup.conf', named.cgroupConf),
   };
 }

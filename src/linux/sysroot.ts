@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { blaming } from '../problem.ts';
 import { unreadable } from './files.ts';
 
@@ -12,10 +12,9 @@ export class Sysroot {
   }
 
   read<T>(path: string, parse: (text: string) => T): T {
-    const file = join(this.root, path);
-    const text = this.#attempt(file, () => readFileSync(file, 'utf8'));
+    const text = this.#attempt(path, () => this.textOf(path));
     // Some old kernels pad their files with NUL bytes.
-    return blaming(file, () => parse(text.replaceAll('\0', '').trim()));
+    return blaming(join(this.root, path), () => parse(text.replaceAll('\0', '').trim()));
   }
 
   readIfPresent<T>(path: string, parse: (text: string) => T): T | undefined {
@@ -23,8 +22,7 @@ export class Sysroot {
   }
 
   list(path: string): string[] {
-    const folder = join(this.root, path);
-    return this.#attempt(folder, () => readdirSync(folder).sort());
+    return this.#attempt(path, () => this.namesIn(path).sort());
   }
 
   listIfPresent(path: string): string[] {
@@ -39,11 +37,51 @@ export class Sysroot {
       .sort((a, b) => a - b);
   }
 
+  protected textOf(path: string): string {
+    return readFileSync(join(this.root, path), 'utf8');
+  }
+
+  protected namesIn(path: string): string[] {
+    return readdirSync(join(this.root, path));
+  }
+
   #attempt<T>(path: string, work: () => T): T {
     try {
       return work();
     } catch (error) {
-      throw unreadable(path, error);
+      throw unreadable(join(this.root, path), error);
     }
+  }
+}
+
+/** One whose files are in memory, as an archive's are. */
+export class MemorySysroot extends Sysroot {
+  readonly #folders = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly files: ReadonlyMap<string, string>,
+    name?: string,
+  ) {
+    super(name);
+    for (let path of files.keys()) {
+      for (; path.includes('/'); path = dirname(path)) {
+        const names = this.#folders.get(dirname(path)) ?? new Set();
+        this.#folders.set(dirname(path), names.add(basename(path)));
+      }
+    }
+  }
+
+  override has(path: string): boolean {
+    return this.files.has(path) || this.#folders.has(path);
+  }
+
+  protected override textOf(path: string): string {
+    const text = this.files.get(path);
+    if (text === undefined) throw new Error('no such file');
+    return text;
+  }
+
+  protected override namesIn(path: string): string[] {
+    return [...(this.#folders.get(path) ?? [])];
   }
 }

@@ -4,6 +4,7 @@ import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
 import { formatGeometry } from '../slurm/node-line.ts';
 import type { TopologyReport } from '../slurm/topology-report.ts';
 import { count } from '../text.ts';
+import { isExpected } from '../topology/devices.ts';
 import { numaTitle, sectionsOf, sectionTitle } from '../topology/sections.ts';
 import type { Topology } from '../topology/topology.ts';
 
@@ -86,17 +87,11 @@ export function pictureOf(report: TopologyReport, holders: readonly Holder[] = [
     ...(memoryOnly.length === 0 ? [] : [`Without CPUs: ${memoryOnly.join(', ')}`]),
     ...labelsAt(undefined).map((label) => `Locality unknown: ${label}`),
     ...report.sources
-      .filter((s) => isWorthANote(s, report))
+      .filter((s) => !isExpected(s, report.gpus))
       .map((s) => `${s.source}: ${s.status} (${s.detail ?? ''})`),
     ...report.warnings,
   ];
   return { summary: summaryOf(report, topology), blocks, notes, holders };
-}
-
-/** No NVML on a node with no NVIDIA GPU is as it should be. */
-function isWorthANote({ status }: { status: string }, { gpus }: TopologyReport): boolean {
-  const isAbsent = status === 'no-library' || status === 'no-driver';
-  return isAbsent ? gpus.some(({ vendor }) => vendor === 'nvidia') : status !== 'ok';
 }
 
 function gpuLabel({ id, file, nvmlIndex, slurmIndices, parts }: TopologyReport['gpus'][number]) {

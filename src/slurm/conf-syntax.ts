@@ -12,6 +12,8 @@ export type Settings = ReadonlyMap<string, string>;
 export interface ConfLine {
   /** `file:line`, for messages. */
   readonly where: string;
+  /** As written, without its comment. */
+  readonly text: string;
   readonly settings: Settings;
 }
 
@@ -29,7 +31,7 @@ export async function readConf(path: string, read: ReadText, cluster = ''): Prom
       if (target === undefined) {
         const settings = blaming(where, () => parseSettings(text));
         cluster = settings.get('clustername') ?? cluster;
-        if (settings.size > 0) lines.push({ where, settings });
+        if (settings.size > 0) lines.push({ where, text, settings });
         continue;
       }
       const refuse = (cause: string) => new Problem('unreadable-input', `${where}: ${cause}`);

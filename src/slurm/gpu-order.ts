@@ -1,7 +1,10 @@
 import { range } from '../collections.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { AbstractCore, CpuSet } from '../ids/ids.ts';
 import { unlessProblem } from '../problem.ts';
 import type { Gpu } from '../topology/devices.ts';
 import { deviceFile } from '../topology/merge-gpus.ts';
+import type { Topology } from '../topology/topology.ts';
 import type { GresConf } from './gres-conf.ts';
 import type { Numbering } from './numbering.ts';
 
@@ -9,12 +12,20 @@ import type { Numbering } from './numbering.ts';
  * Gives each GPU Slurm's IDX, which need be neither its minor number nor its NVML index. Adds
  * the GPUs that only gres.conf knows, and takes `Cores=` as locality where nothing else tells.
  */
-export function placeInSlurm(found: readonly Gpu[], gres: GresConf, numbering: Numbering): Gpu[] {
+export function placeInSlurm(
+  found: readonly Gpu[],
+  gres: GresConf,
+  topology: Topology,
+  numbering: Numbering,
+): Gpu[] {
   const gpus = withAssumedFiles(found, gres);
-  const order: Gpu[] = gres.autoDetect ? detectedOrder(gpus, gres.autoDetect.mode) : [];
+  const order: Gpu[] = gres.autoDetect ? detectedGpus(gpus, gres.autoDetect.mode) : [];
   const listed = new Map<Gpu, Partial<Gpu>>();
   for (const { devices, cores } of gres.gpus) {
-    const cpus = cores && unlessProblem(() => numbering.cpusOfCores(cores));
+    const cpus =
+      cores &&
+      (pastedMachineIds(topology, numbering, cores) ??
+        unlessProblem(() => numbering.cpusOfCores(cores)));
     for (const files of devices) {
       const gpu = gpuWithFiles(gpus, files) ?? knownOnlyByFile(files[0] ?? '');
       if (!gpus.includes(gpu)) gpus.push(gpu);
@@ -48,9 +59,31 @@ export function withAssumedFiles(gpus: readonly Gpu[], gres?: GresConf): Gpu[] {
   });
 }
 
-/** Whole GPUs with links come first, in PCI order; the rest follow by file name. */
-function detectedOrder(gpus: readonly Gpu[], mode: string): Gpu[] {
-  const seen = gpus.filter(({ vendor }) => vendor === (mode === 'rsmi' ? 'amd' : 'nvidia'));
+/**
+ * The CPUs that were meant, where a `Cores=` list is a paste of the kernel's numbers: those of
+ * `near` if the GPU's place is known, else of some package or NUMA node.
+ */
+export function pastedMachineIds(
+  topology: Topology,
+  numbering: Numbering,
+  cores: IdSet<AbstractCore>,
+  near?: CpuSet,
+): CpuSet | undefined {
+  const domains = [...topology.packages, ...topology.numaNodes.map((node) => node.cpus)];
+  const asCores = (cpus: CpuSet) => numbering.coresOf(numbering.toAbstract(cpus));
+  if (!near && domains.some((cpus) => asCores(cpus).equals(cores))) return undefined;
+  const asCpus: CpuSet = IdSet.parse(String(cores));
+  // People paste all threads, or only the first of each core.
+  return (near ? [near, ...domains.filter((cpus) => cpus.contains(near))] : domains).find(
+    (cpus) => cpus.contains(asCpus) && asCores(cpus).equals(asCores(asCpus)),
+  );
+}
+
+/** One entry for each device that AutoDetect finds: whole GPUs in PCI order, then MIG instances. */
+export function detectedGpus(gpus: readonly Gpu[], mode: string): Gpu[] {
+  const seen = gpus.filter(
+    ({ vendor, pci }) => pci !== undefined && vendor === (mode === 'rsmi' ? 'amd' : 'nvidia'),
+  );
   const byMinor = seen.toSorted((a, b) => (a.minor ?? 0) - (b.minor ?? 0));
   if (mode === 'nvidia') return byMinor;
   const perPart = (gpu: Gpu) => gpu.parts?.map(() => gpu) ?? [];

@@ -20,7 +20,7 @@ export function machineOf(
   const numbering = new Numbering(topology, slurm);
   const { gpus, warnings } = mergeGpus(topology, sightings);
   const devices = {
-    gpus: slurm.gres ? placeInSlurm(gpus, slurm.gres, numbering) : gpus,
+    gpus: slurm.gres ? placeInSlurm(gpus, slurm.gres, topology, numbering) : gpus,
     nics: sightings.flatMap((sighting) => sighting.nics ?? []),
     sources: sightings.flatMap((sighting) => sighting.status ?? []),
     warnings,

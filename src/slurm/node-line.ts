@@ -1,6 +1,6 @@
 import { MAX_ID } from '../ids/id-set.ts';
 import { quote } from '../text.ts';
-import type { Settings } from './conf-syntax.ts';
+import type { ConfLine } from './conf-syntax.ts';
 
 export interface Geometry {
   readonly cpus: number;
@@ -10,12 +10,10 @@ export interface Geometry {
 }
 
 /** A node's definition in slurm.conf, with DEFAULT applied and missing counts filled in. */
-export interface NodeLine extends Geometry {
-  readonly where: string;
-  readonly settings: Settings;
-}
+export interface NodeLine extends Geometry, ConfLine {}
 
-export function resolveNodeLine(settings: Settings, where: string): NodeLine {
+export function resolveNodeLine(line: ConfLine): NodeLine {
+  const { settings } = line;
   const countOf = (key: string) => {
     const text = settings.get(key.toLowerCase());
     if (text === undefined) return undefined;
@@ -42,7 +40,7 @@ export function resolveNodeLine(settings: Settings, where: string): NodeLine {
   if (threads > MAX_ID)
     throw new Error(`the node would have ${threads} CPUs; the limit is ${MAX_ID}`);
   const cpus = statedCpus === sockets || statedCpus === cores ? statedCpus : threads;
-  return { cpus, sockets, coresPerSocket, threadsPerCore, where, settings };
+  return { ...line, cpus, sockets, coresPerSocket, threadsPerCore };
 }
 
 export function coreCount(geometry: Geometry): number {

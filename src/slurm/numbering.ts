@@ -6,15 +6,18 @@ import type { Topology } from '../topology/topology.ts';
 import { buildCpuMap, type CpuMap } from './cpu-map.ts';
 import type { GresConf } from './gres-conf.ts';
 import { coreCount, type Geometry, type NodeLine } from './node-line.ts';
+import type { SlurmFiles } from './slurm-conf.ts';
 import type { SlurmVersion } from './version.ts';
 
-/** What decides Slurm's numbering, besides the hardware. */
+/** What Slurm's installation and configuration say of a node. */
 export interface SlurmView {
   readonly version: SlurmVersion;
   /** The words of `SlurmdParameters`. */
   readonly parameters: ReadonlySet<string>;
   /** Absent where Slurm takes the hardware as it is. */
   readonly nodeLine?: NodeLine | undefined;
+  readonly nodeName?: string | undefined;
+  readonly files?: SlurmFiles;
   readonly gres?: GresConf | undefined;
   /** Whether a job can open only its own GPUs. */
   readonly constrainsDevices?: boolean;
@@ -70,16 +73,13 @@ export class Numbering {
   cpusOfCores(cores: IdSet<AbstractCore>): CpuSet {
     return this.toMachine(this.threadsOf(cores));
   }
+}
 
-  /** Slurm's sockets, which are runs of abstract cores and need not be the real packages. */
-  socketCores(): IdSet<AbstractCore>[] {
-    const { sockets, coresPerSocket } = this.geometry;
-    return range(sockets).map((socket) =>
-      IdSet.of(
-        range(coresPerSocket).map((core) => (socket * coresPerSocket + core) as AbstractCore),
-      ),
-    );
-  }
+/** Slurm's sockets, which are runs of abstract cores and need not be the real packages. */
+export function socketCores({ sockets, coresPerSocket }: Geometry): IdSet<AbstractCore>[] {
+  return range(sockets).map((socket) =>
+    IdSet.of(range(coresPerSocket).map((core) => (socket * coresPerSocket + core) as AbstractCore)),
+  );
 }
 
 function geometryInUse(hardware: CpuMap, { nodeLine, version, parameters }: SlurmView): Geometry {

@@ -11,23 +11,32 @@ import type { Machine } from './machine.ts';
 /** Before 25.05.4, scontrol silently cuts CPU_IDs at this length. */
 const CUT_LENGTH = 127;
 
-const { Array: List, Integer, Object: Fields, Optional, Record, String: Text } = Type;
-const NodeSince2405 = Fields({
-  name: Text(),
-  sockets: List(
-    Fields({ index: Integer(), cores: List(Fields({ index: Integer(), status: List(Text()) })) }),
+const NodeSince2405 = Type.Object({
+  name: Type.String(),
+  sockets: Type.Array(
+    Type.Object({
+      index: Type.Integer(),
+      cores: Type.Array(Type.Object({ index: Type.Integer(), status: Type.Array(Type.String()) })),
+    }),
   ),
 });
-const NodeBefore2405 = Fields({
-  nodename: Text(),
-  sockets: Record(Text(), Fields({ cores: Record(Text(), Text()) })),
+const NodeBefore2405 = Type.Object({
+  nodename: Type.String(),
+  sockets: Type.Record(
+    Type.String(),
+    Type.Object({ cores: Type.Record(Type.String(), Type.String()) }),
+  ),
 });
-const Resources = Fields({
-  nodes: Optional(Type.Union([Text(), Fields({ allocation: List(NodeSince2405) })])),
-  allocated_nodes: Optional(List(NodeBefore2405)),
+const Resources = Type.Object({
+  nodes: Type.Optional(
+    Type.Union([Type.String(), Type.Object({ allocation: Type.Array(NodeSince2405) })]),
+  ),
+  allocated_nodes: Type.Optional(Type.Array(NodeBefore2405)),
 });
-const Document = Fields({
-  jobs: List(Fields({ job_id: Integer(), job_resources: Optional(Type.Unknown()) })),
+const Document = Type.Object({
+  jobs: Type.Array(
+    Type.Object({ job_id: Type.Integer(), job_resources: Type.Optional(Type.Unknown()) }),
+  ),
 });
 
 export interface Wanted {

@@ -1,7 +1,9 @@
 /** What a site's slurm.conf implies for the jobs that we see. */
+import { Problem } from '../problem.ts';
+import { quote } from '../text.ts';
 import { wordsOf, type ConfLine } from './conf-syntax.ts';
 import { Hostlist } from './hostlist.ts';
-import { records, setting, type SlurmFiles } from './slurm-conf.ts';
+import { lineSetting, records, setting, type SlurmFiles } from './slurm-conf.ts';
 
 /** Whether two jobs may hold the same core of this node on purpose. */
 export function sharesCores(lines: readonly ConfLine[], node: string | undefined): boolean {
@@ -31,9 +33,15 @@ export function isYes(value = ''): boolean {
 
 /** A key of cgroup.conf does nothing without task/cgroup. */
 export function constrains({ slurm, cgroup }: SlurmFiles, key: string): boolean {
-  return (
-    isYes(setting(cgroup?.lines ?? [], key)) && (!slurm || taskPlugins(slurm.lines).has('cgroup'))
-  );
+  const line = lineSetting(cgroup?.lines ?? [], key);
+  const value = line?.settings.get(key.toLowerCase()) ?? 'no';
+  if (line && !isYes(value) && !/^(no|down|false|0)$/i.test(value)) {
+    throw new Problem(
+      'unreadable-input',
+      `${line.where}: ${key} must be yes or no, not ${quote(value)}`,
+    );
+  }
+  return isYes(value) && (!slurm || taskPlugins(slurm.lines).has('cgroup'));
 }
 
 /** A node set may be chosen by features that only the controller knows, so it counts as a yes. */

@@ -1,4 +1,5 @@
-import { blaming } from '../problem.ts';
+import { blaming, Problem } from '../problem.ts';
+import { quote } from '../text.ts';
 import { recordKind, type ConfLine } from './conf-syntax.ts';
 import { Hostlist } from './hostlist.ts';
 import { resolveNodeLine, type NodeLine } from './node-line.ts';
@@ -45,11 +46,11 @@ export function findNode(
   lines: readonly ConfLine[],
   candidates: readonly string[],
 ): { name: string; line: NodeLine } | undefined {
-  const nodes = records(lines, 'nodename').map(({ where, settings }) =>
-    blaming(where, () => ({
-      line: resolveNodeLine(settings, where),
-      nodename: new Hostlist(settings.get('nodename') ?? ''),
-      nodehostname: new Hostlist(settings.get('nodehostname') ?? ''),
+  const nodes = records(lines, 'nodename').map((line) =>
+    blaming(line.where, () => ({
+      line: resolveNodeLine(line),
+      nodename: new Hostlist(line.settings.get('nodename') ?? ''),
+      nodehostname: new Hostlist(line.settings.get('nodehostname') ?? ''),
     })),
   );
   for (const candidate of candidates) {
@@ -57,7 +58,13 @@ export function findNode(
       for (const node of nodes) {
         const index = node[key].indexOf(candidate);
         if (index === undefined) continue;
-        return { name: node.nodename.names()[index] ?? candidate, line: node.line };
+        const name = key === 'nodename' ? candidate : (node.nodename.names()[index] ?? candidate);
+        const again = nodes.find((other) => other !== node && other.nodename.includes(name));
+        if (!again) return { name, line: node.line };
+        throw new Problem(
+          'unreadable-input',
+          `${again.line.where}: node ${quote(name)} is also defined at ${node.line.where}`,
+        );
       }
     }
   }

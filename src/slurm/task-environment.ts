@@ -16,6 +16,8 @@ export type Environment = Readonly<Partial<Record<string, string>>>;
  * their task goes within its step, and nothing else.
  */
 export class TaskEnvironment {
+  #slurmList: string[] | undefined;
+
   constructor(readonly variables: Environment) {}
 
   get request(): string | undefined {
@@ -85,7 +87,7 @@ export class TaskEnvironment {
   /** The CPUs to which Slurm's own list binds a task, where it has a list of CPUs. */
   slurmBinding(localId: number): CpuSet | undefined {
     const { SLURM_CPU_BIND_TYPE: type = '', SLURM_CPU_BIND_LIST: list = '' } = this.variables;
-    const entry = cyclic(list.split(','), localId);
+    const entry = cyclic((this.#slurmList ??= list.split(',')), localId);
     const cpus = unlessProblem((): CpuSet | undefined => {
       if (type.endsWith('mask_cpu:')) return IdSet.parseMask(entry);
       return type.endsWith('map_cpu:') ? IdSet.parse(entry) : undefined;

@@ -1,4 +1,4 @@
-import { gpuAtSlurmIndex, gpuWithUuid, type Gpu } from '../topology/devices.ts';
+import { gpuAtSlurmIndex, gpuWithUuid, MAX_GPUS, type Gpu } from '../topology/devices.ts';
 import type { Machine } from './machine.ts';
 import type { Environment } from './task-environment.ts';
 
@@ -15,13 +15,12 @@ export const GPU_VARIABLES = [
   'SLURM_STEP_GPUS',
   'SLURM_JOB_GPUS',
   'SLURMD_TRES_BIND',
+  'AFFINITY_GPU_FILES',
 ] as const;
 
 export interface GpuContext {
   readonly variables: Environment;
   readonly underSlurm: boolean;
-  /** The GPU files that the task's device cgroup lets it open, where the client has tried them. */
-  readonly openable?: readonly string[] | undefined;
 }
 
 /** Whether Slurm gave each task GPUs of its own, as with `--gpus-per-task` or `--gpu-bind`. */
@@ -42,7 +41,7 @@ export function visibleGpus(machine: Machine, context: GpuContext): VisibleGpu[]
       gpu ? [{ gpu, name: gpu.uuid ?? String(index) }] : [],
     );
   }
-  const visible = list.split(',').map((text) => {
+  const visible = list.split(',', MAX_GPUS).map((text) => {
     const name = text.trim();
     const byUuid = /^(GPU|MIG)-./.test(name) ? gpuWithUuid(devices, name) : undefined;
     return { name, gpu: /^\d+$/.test(name) ? numbered[Number(name)] : byUuid };
@@ -57,7 +56,7 @@ export function gpusAt({ devices }: Machine, indices: string): (Gpu | undefined)
 
 /** What the numbers 0, 1, 2.. mean to this task. */
 function numberedGpus(machine: Machine, context: GpuContext): readonly (Gpu | undefined)[] {
-  const { variables, underSlurm, openable } = context;
+  const { variables, underSlurm } = context;
   const { gpus } = machine.devices;
   if (!underSlurm) return gpus;
   const all = gpus.flatMap((gpu) => gpu.slurmIndices.map((index) => ({ gpu, index })));
@@ -65,8 +64,9 @@ function numberedGpus(machine: Machine, context: GpuContext): readonly (Gpu | un
   if (!machine.slurm.constrainsDevices) return all.map(({ gpu }) => gpu);
 
   // Under ConstrainDevices they count only the GPUs that the task may open.
-  if (isPairedBySlurm(variables) && !variables.SLURMD_TRES_BIND?.includes('per_task')) {
-    // With --gpu-bind, SLURM_STEP_GPUS names the step's first GPUs whichever the task has.
+  if (isPairedBySlurm(variables)) {
+    // SLURM_STEP_GPUS then often names the step's first GPUs, whichever the task has.
+    const openable = variables.AFFINITY_GPU_FILES?.split(',');
     return all.map(({ gpu }) => gpu).filter(({ file = '' }) => openable?.includes(file));
   }
   return gpusAt(machine, variables.SLURM_STEP_GPUS ?? variables.SLURM_JOB_GPUS ?? '');

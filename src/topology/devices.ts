@@ -4,6 +4,9 @@ import type { CpuSet } from '../ids/ids.ts';
 export const LOCALITY_SOURCES = ['config', 'sysfs', 'hwloc', 'kfd', 'nvml', 'gres.conf'] as const;
 export type LocalitySource = (typeof LOCALITY_SOURCES)[number];
 
+/** The longest list of GPUs or parts that we read from a user. */
+export const MAX_GPUS = 128;
+
 export type Vendor = 'nvidia' | 'amd';
 
 /** A slice that is scheduled by itself: a MIG instance or an AMD partition. */
@@ -96,4 +99,13 @@ export function gpuAtSlurmIndex({ gpus }: Devices, index: number): Gpu | undefin
 
 export function gpuWithUuid({ gpus }: Devices, uuid: string): Gpu | undefined {
   return gpus.find((gpu) => [gpu, ...(gpu.parts ?? [])].some((own) => own.uuid?.startsWith(uuid)));
+}
+
+/** No NVML on a node with no NVIDIA GPU is as it should be. */
+export function isExpected(
+  { status }: SourceStatus,
+  gpus: readonly Pick<GpuFacts, 'vendor'>[],
+): boolean {
+  const isAbsent = status === 'no-library' || status === 'no-driver';
+  return isAbsent ? !gpus.some(({ vendor }) => vendor === 'nvidia') : status === 'ok';
 }

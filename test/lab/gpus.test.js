@@ -62,7 +62,7 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
       expect(tasks.map(({ gpu }) => gpu).sort()).toEqual([0, 1, 2, 3]);
       expect(tasks.map(({ socket }) => socket)).toEqual(tasks.map(({ gpu }) => gpu >> 1));
 
-      await guest.start(`SLURM_AFFINITY_BIND=observe,map_ldom:0 srun ${step} ${WAIT}`, 4);
+      await guest.start(`srun ${step} --cpu-bind=mask_cpu:0xf ${WAIT}`, 4);
       const far = async () =>
         (await guest.job(id)).findings
           .map(({ code, severity, details }) => [code, severity, details.gpu])

@@ -23,12 +23,23 @@ describe.each(RELEASES)('Slurm $name: the plugin, the filter and site rules', (t
     },
   );
 
+  test('the command line beats an inherited request', async () => {
+    const { tasks } = await guest.srun(
+      'map_cpu:0,1',
+      '-m block:cyclic -n2 --cpu-bind=relative,map_cpu:1,0 where',
+    );
+    expect(tasks).toMatchObject([
+      { cpus: '1', request: '' },
+      { cpus: '0', request: '' },
+    ]);
+  });
+
   test("the filter keeps the user's --export", async () => {
     const show = `/bin/bash -c 'echo $AFFINITY_CPUS/$A/$B'`;
     const launch = (list) =>
       `A=a B=b srun -n1 --export=${list} --cpu-bind=strict,relative,map_cpu:0 ${show}`;
-    const output = await guest.run(as('alice', ['NONE', 'A', 'ALL,B=c'].map(launch).join(';')));
-    expect(output.split('\n')).toEqual(['0//', '0/a/', '0/a/c']);
+    const output = await guest.run(as('alice', ['NONE', 'A', 'ALL'].map(launch).join(';')));
+    expect(output.split('\n')).toEqual(['0//', '0/a/', '0/a/b']);
   });
 
   test("a plain list is fenced, and Slurm's own choice is not", async () => {

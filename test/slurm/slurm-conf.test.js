@@ -67,7 +67,7 @@ test.each([
   ],
   ['CPUs=7 CoresPerSocket=4', 'CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1'],
 ])('completes the line %s', (line, geometry) => {
-  expect(formatGeometry(resolveNodeLine(parseSettings(line), ''))).toBe(geometry);
+  expect(formatGeometry(resolveNodeLine({ settings: parseSettings(line) }))).toBe(geometry);
 });
 
 describe('hostlists', () => {

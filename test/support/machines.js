@@ -1,11 +1,12 @@
 // Made-up machines, as the files that a kernel would show for them.
-import { posix } from 'node:path';
 import fc from 'fast-check';
 import { groupBy, range } from '../../src/collections.ts';
+import { sightDevices } from '../../src/gpu/discovery.ts';
 import { IdSet } from '../../src/ids/id-set.ts';
 import { readSysfsTopology } from '../../src/linux/sysfs-topology.ts';
-import { Sysroot } from '../../src/linux/sysroot.ts';
+import { MemorySysroot } from '../../src/linux/sysroot.ts';
 import { parseSettings, wordsOf } from '../../src/slurm/conf-syntax.ts';
+import { gresOfNode } from '../../src/slurm/gres-conf.ts';
 import { machineOf } from '../../src/slurm/machine.ts';
 import { resolveNodeLine } from '../../src/slurm/node-line.ts';
 import { SlurmVersion } from '../../src/slurm/version.ts';
@@ -73,40 +74,68 @@ export function numaFiles(node, mask, mebibytes) {
   };
 }
 
-/** A sysroot that needs no disk, which keeps the property tests quick. */
-export class MemorySysroot extends Sysroot {
-  #folders = new Map();
+export const sysrootOf = (files) =>
+  new MemorySysroot(new Map(Object.entries(files).map(([path, text]) => [path, String(text)])));
 
-  constructor(files) {
-    super();
-    this.files = files;
-    for (let path of Object.keys(files)) {
-      for (; path !== '.'; path = posix.dirname(path)) {
-        const names = this.#folders.get(posix.dirname(path)) ?? new Set();
-        this.#folders.set(posix.dirname(path), names.add(posix.basename(path)));
-      }
-    }
-  }
+export const topologyFrom = (files) => readSysfsTopology(sysrootOf(files));
 
-  has = (path) => path in this.files || this.#folders.has(path);
-  list = (path) => [...this.#folders.get(path)].sort();
-  read(path, parse) {
-    if (!(path in this.files)) throw new Error(`no file ${path}`);
-    return parse(String(this.files[path]));
-  }
-}
+const confFile = (path, text) =>
+  text === undefined
+    ? undefined
+    : {
+        path,
+        lines: text.split('\n').map((line, index) => confLine(line, `${path}:${index + 1}`)),
+      };
+const confLine = (text, where) => ({ text, where, settings: parseSettings(text) });
 
-export const topologyFrom = (files) => readSysfsTopology(new MemorySysroot(files));
-
-export function machineFrom(files, { version = '26.05', parameters, nodeLine } = {}) {
-  return machineOf(topologyFrom(files), {
+export function machineFrom(files, options = {}) {
+  const { version = '26.05', parameters, nodeLine, gres, constrainsDevices, gpuLocality } = options;
+  const hardware = { topology: topologyFrom(files), sys: sysrootOf(files) };
+  const slurm = {
     version: SlurmVersion.parse(version),
     parameters: wordsOf(parameters),
-    nodeLine: nodeLine && resolveNodeLine(parseSettings(nodeLine), 'test'),
-  });
+    nodeName: 'n1',
+    nodeLine: nodeLine && resolveNodeLine(confLine(nodeLine, 'slurm.conf:1')),
+    gres: gres && gresOfNode(confFile('gres.conf', gres).lines, 'n1'),
+    files: {
+      slurm: confFile('slurm.conf', options.slurmConf),
+      cgroup: confFile('cgroup.conf', options.cgroupConf),
+    },
+    constrainsDevices,
+  };
+  return machineOf(hardware.topology, slurm, sightDevices(hardware, { gpuLocality }));
 }
 
-export const machine = (shape, options) => machineFrom(sysfsOf(cpusOf(shape, options)), options);
+export const pciOf = (index) => `0000:${(0x10 + index).toString(16)}:00.0`;
+
+/** A PCI device near `cpus`, or with no known place. */
+export function pciFiles(pci, { code = '0x030200', vendor = '0x10de', device = '0x20b0', cpus }) {
+  const folder = `sys/bus/pci/devices/${pci}`;
+  return {
+    [`${folder}/class`]: code,
+    [`${folder}/vendor`]: vendor,
+    [`${folder}/device`]: device,
+    [`${folder}/numa_node`]: cpus === undefined ? -1 : 0,
+    [`${folder}/local_cpulist`]: cpus ?? '0-1023',
+  };
+}
+
+/** NVIDIA GPUs, each near one of these lists of CPUs. */
+export function gpuFiles(gpus, minors = range(gpus.length)) {
+  const filesOf = (cpus, index) => ({
+    ...pciFiles(pciOf(index), { cpus }),
+    [`proc/driver/nvidia/gpus/${pciOf(index)}/information`]: `Model: \t\t NVIDIA A100\nGPU UUID: \t GPU-${index}abc\nDevice Minor: \t ${minors[index]}\n`,
+  });
+  return Object.assign({}, ...gpus.map(filesOf));
+}
+
+export const filesOf = (shape, options = {}) => ({
+  ...sysfsOf(cpusOf(shape, options)),
+  ...gpuFiles(options.gpus ?? [], options.minors),
+  ...options.files,
+});
+
+export const machine = (shape, options) => machineFrom(filesOf(shape, options), options);
 
 export const SEEDED = { seed: 20_240_611, numRuns: 200 };
 

@@ -12,24 +12,38 @@ export type ViewerOf = (request: FastifyRequest) => Viewer;
 export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): void {
   const { monitor } = services;
 
-  api.get('/v1/jobs', { schema: { response: { 200: JobsReply } } }, async (request) => {
-    const jobs = await monitor.jobs(viewerOf(request));
-    await services.checkNode();
-    const unknown = services.nodeFindings().some(({ code }) => code === 'cgroup-layout-unknown');
-    return { layout: unknown ? 'unknown' : 'understood', jobs } as const;
-  });
+  api.get(
+    '/v1/jobs',
+    { schema: { summary: 'The running jobs', response: { 200: JobsReply } } },
+    async (request) => {
+      const jobs = await monitor.jobs(viewerOf(request));
+      await services.checkNode();
+      return { layout: services.understandsLayout() ? 'understood' : 'unknown', jobs } as const;
+    },
+  );
 
   api.get(
     '/v1/jobs/:id',
-    { schema: { params: JobPath, response: { 200: JobSchema } } },
+    {
+      schema: { summary: 'A running or recent job', params: JobPath, response: { 200: JobSchema } },
+    },
     (request) => monitor.job(viewerOf(request), request.params.id),
   );
 
-  api.get('/v1/findings', { schema: { response: { 200: FindingsReply } } }, async (request) => {
-    const viewer = viewerOf(request);
-    await services.checkNode();
-    return { findings: [...services.nodeFindings(), ...monitor.findings(viewer)] };
-  });
+  api.get(
+    '/v1/findings',
+    {
+      schema: {
+        summary: 'Findings of the node and its running jobs',
+        response: { 200: FindingsReply },
+      },
+    },
+    async (request) => {
+      const viewer = viewerOf(request);
+      await services.checkNode();
+      return { findings: [...services.nodeFindings(), ...monitor.findings(viewer)] };
+    },
+  );
 }
 
 export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: Services): void {
@@ -37,7 +51,14 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
 
   api.put(
     '/v1/jobs/:id',
-    { schema: { ...ofSlurmJob, body: RegistrationBody, response: { 200: RegistrationReply } } },
+    {
+      schema: {
+        summary: "Register a job's allocation (root)",
+        ...ofSlurmJob,
+        body: RegistrationBody,
+        response: { 200: RegistrationReply },
+      },
+    },
     async (request) => {
       const { pid } = requireRoot(request, 'register an allocation');
       const { body, params, query } = request;
@@ -50,7 +71,13 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
 
   api.delete(
     '/v1/jobs/:id',
-    { schema: { ...ofSlurmJob, response: { 200: RegistrationReply } } },
+    {
+      schema: {
+        summary: "End a job's registration (root)",
+        ...ofSlurmJob,
+        response: { 200: RegistrationReply },
+      },
+    },
     async (request) => {
       requireRoot(request, "end a job's registration");
       await allocations.forget(request.params.id, request.query.node);
@@ -60,7 +87,13 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
 
   api.post(
     '/v1/jobs/:id/respread',
-    { schema: { params: JobPath, response: { 200: RespreadReply } } },
+    {
+      schema: {
+        summary: 'Spread a pile-up (owner or root)',
+        params: JobPath,
+        response: { 200: RespreadReply },
+      },
+    },
     async (request) => ({ moves: await monitor.respread(callerOf(request), request.params.id) }),
   );
 }

@@ -29,7 +29,7 @@ interface Status {
 }
 
 export async function run(options: Options): Promise<void> {
-  for (; ; await delay(WATCH_INTERVAL_MS)) {
+  for (;;) {
     const status = await readStatus();
     const picture = pictureOf(status.topology, holdersOf(status.jobs));
     if (options.watch && process.stdout.isTTY && !options.json) process.stdout.write(CLEAR_SCREEN);
@@ -50,6 +50,7 @@ export async function run(options: Options): Promise<void> {
     );
     exitByFindings(status.findings);
     if (!options.watch) return;
+    await delay(WATCH_INTERVAL_MS);
   }
 }
 

@@ -1,0 +1,114 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - input_series:
+      - { series: 'up{instance="n1",job="affinityd"}', values: '1x4 0x20' }
+    alert_rule_test:
+      - { alertname: AffinitydDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, job: affinityd, severity: warning }
+            exp_annotations:
+              summary: "affinityd on n1 does not answer; jobs keep Slurm's binding"
+
+  - input_series:
+      - {
+          series: 'affinityd_findings{instance="n1",code="pile-up",severity="error"}',
+          values: '0x4 1x20',
+        }
+      - {
+          series: 'affinityd_findings{instance="n1",code="drift",severity="warning"}',
+          values: '1x24',
+        }
+    alert_rule_test:
+      - { alertname: AffinitydPileUp, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydPileUp
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, severity: warning }
+            exp_annotations:
+              summary: 'A job on n1 is piled on too few CPUs; see affinityctl status'
+
+  - input_series:
+      - {
+          series: 'affinityd_findings{instance="n1",code="job-overlap",severity="error"}',
+          values: '0x4 1x20',
+        }
+    alert_rule_test:
+      - { alertname: AffinitydJobsShareCpus, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydJobsShareCpus
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, code: job-overlap, severity: critical }
+            exp_annotations:
+              summary: 'Jobs on n1 are not on their own CPUs: job-overlap'
+
+  - input_series:
+      - {
+          series: 'affinityd_findings{instance="n1",code="gres-machine-ids",severity="error"}',
+          values: '0x4 1x20',
+        }
+      - {
+          series: 'affinityd_findings{instance="n1",code="task-plugin",severity="warning"}',
+          values: '0x4 1x20',
+        }
+    alert_rule_test:
+      - { alertname: AffinitydNodeMisconfigured, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydNodeMisconfigured
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, code: gres-machine-ids, severity: warning }
+            exp_annotations:
+              summary: 'gres-machine-ids on n1; see affinityctl check'
+
+  - input_series:
+      - {
+          series: 'affinityd_findings{instance="n1",code="topology-changed",severity="warning"}',
+          values: '0x4 1x20',
+        }
+    alert_rule_test:
+      - { alertname: AffinitydTopologyChanged, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydTopologyChanged
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, severity: warning }
+            exp_annotations:
+              summary: 'The CPUs of n1 have changed'
+
+  - input_series:
+      - { series: 'affinityd_source_up{instance="n1",source="nvml"}', values: '1x4 0x20' }
+    alert_rule_test:
+      - { alertname: AffinitydSourceDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydSourceDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, source: nvml, severity: warning }
+            exp_annotations:
+              summary: 'affinityd on n1 cannot use its source nvml'
+
+  - input_series:
+      - { series: 'affinityd_bindings_total{instance="n1",result="failed"}', values: '0x9 1x15' }
+      - { series: 'affinityd_bindings_total{instance="n1",result="refused"}', values: '0+1x24' }
+    alert_rule_test:
+      - { alertname: AffinitydBindingsFail, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydBindingsFail
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, result: failed, severity: warning }
+            exp_annotations:
+              summary: 'affinityd on n1 failed to bind tasks; see its journal'
+
+  - input_series:
+      - { series: 'affinityd_jobs{instance="n1"}', values: '1x24' }
+      - { series: 'affinityd_last_audit_timestamp_seconds{instance="n1"}', values: '0+60x4 240x20' }
+      - { series: 'affinityd_jobs{instance="idle"}', values: '0x24' }
+      - { series: 'affinityd_last_audit_timestamp_seconds{instance="idle"}', values: '0x24' }
+    alert_rule_test:
+      - { alertname: AffinitydAuditStalled, eval_time: 2m, exp_alerts: [] }
+      - alertname: AffinitydAuditStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: n1, severity: warning }
+            exp_annotations:
+              summary: 'affinityd on n1 has stopped auditing its jobs'

@@ -1,0 +1,106 @@
+import type { Finding, Severity } from '../findings/finding.ts';
+import { placeOf } from '../slurm/conf-edit.ts';
+import type { SlurmView } from '../slurm/numbering.ts';
+import { constrains, isYes, taskPlugins } from '../slurm/site-facts.ts';
+import { lineSetting, setting, type ConfFile } from '../slurm/slurm-conf.ts';
+import { quote } from '../text.ts';
+
+/** How Slurm reaches us, from reading the scripts and plugstack.conf. */
+export interface Wiring {
+  /** The path of the hook on this node. */
+  readonly hook: string;
+  /** Undefined where the site's TaskProlog cannot be read from here. */
+  readonly taskProlog: boolean | undefined;
+  readonly plugin: boolean;
+}
+
+/** Settings that defeat binding. */
+export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiring): Finding[] {
+  const { slurm, cgroup } = files;
+  const findings: Finding[] = [];
+  const raise = (severity: Severity, file: ConfFile, key: string, message: string, fix: string) => {
+    const line = lineSetting(file.lines, key);
+    const place = line ? placeOf(line) : { file: file.path };
+    findings.push({
+      code: 'task-plugin',
+      severity,
+      ...place,
+      message,
+      fix,
+      details: { key, nodeInvalid: severity === 'error' },
+    });
+  };
+
+  const taskAffinity = setting(cgroup?.lines ?? [], 'TaskAffinity');
+  if (cgroup && taskAffinity !== undefined && (isYes(taskAffinity) || version.atLeast('22.05'))) {
+    const fatal = version.atLeast('21.08');
+    const message = fatal
+      ? `Slurm ${version} no longer has TaskAffinity, and slurmd does not start with it.`
+      : 'TaskAffinity=yes makes task/cgroup bind tasks over the choice of task/affinity.';
+    raise(
+      fatal ? 'error' : 'warning',
+      cgroup,
+      'TaskAffinity',
+      message,
+      '# remove TaskAffinity; in slurm.conf:\nTaskPlugin=task/affinity,task/cgroup',
+    );
+  }
+  if (!slurm) return findings;
+
+  const plugins = taskPlugins(slurm.lines);
+  const lacks = [
+    plugins.has('affinity') ? [] : 'Without task/affinity, --cpu-bind and --mem-bind do nothing.',
+    plugins.has('cgroup') ? [] : 'Without task/cgroup, nothing keeps a job on its own CPUs.',
+  ].flat();
+  if (lacks.length > 0)
+    raise('warning', slurm, 'TaskPlugin', lacks.join(' '), 'TaskPlugin=task/affinity,task/cgroup');
+
+  const cgroupConf = cgroup ?? { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
+  const givesLeaves =
+    version.atLeast('24.11.3') ||
+    constrains(files, 'ConstrainRAMSpace') ||
+    constrains(files, 'ConstrainDevices');
+  if (plugins.has('cgroup') && !constrains(files, 'ConstrainCores')) {
+    const loss = wiring.plugin ? '' : ', and relative and auto are refused';
+    raise(
+      wiring.plugin ? 'info' : 'warning',
+      cgroupConf,
+      'ConstrainCores',
+      `Slurm writes no cpusets, so a job can leave its CPUs${loss}.`,
+      'ConstrainCores=yes',
+    );
+  } else if (plugins.has('cgroup') && !givesLeaves) {
+    raise(
+      'info',
+      cgroupConf,
+      'ConstrainRAMSpace',
+      `Slurm ${version} gives a task no cgroup of its own with ConstrainCores alone, so fence becomes repair.`,
+      'ConstrainRAMSpace=yes',
+    );
+  }
+
+  if (wiring.plugin || wiring.taskProlog) return findings;
+  const script = setting(slurm.lines, 'TaskProlog');
+  if (!script) {
+    raise(
+      'warning',
+      slurm,
+      'TaskProlog',
+      'Neither the hook nor the SPANK plugin is wired in, so requests for a binding are ignored.',
+      `TaskProlog=${wiring.hook}`,
+    );
+  } else {
+    const isKnown = wiring.taskProlog === false;
+    const message = isKnown
+      ? `${quote(script)} does not call the hook, so requests for a binding are ignored.`
+      : `${quote(script)} cannot be read from here, so it is unknown whether it calls the hook.`;
+    raise(
+      isKnown ? 'warning' : 'info',
+      slurm,
+      'TaskProlog',
+      message,
+      `${wiring.hook} task-prolog || exit   # add to that script`,
+    );
+  }
+  return findings;
+}

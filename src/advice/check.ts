@@ -1,0 +1,18 @@
+import { gravestFirst, type Finding } from '../findings/finding.ts';
+import type { Machine } from '../slurm/machine.ts';
+import { checkGresCores } from './check-gres-cores.ts';
+import { checkGresDevices } from './check-gres-devices.ts';
+import { checkNodeLine } from './check-node-line.ts';
+import { checkTaskPlugin, type Wiring } from './check-task-plugin.ts';
+
+/** Slurm's configuration against the hardware. `details.nodeInvalid` predicts what Slurm does. */
+export function check(machine: Machine, wiring: Wiring): Finding[] {
+  const { slurm } = machine;
+  // Beside a slurm.conf, a missing gres.conf is an empty one. Beside a bare node line it is unknown.
+  const gres = slurm.gres ?? (slurm.files?.slurm && { autoDetect: undefined, gpus: [] });
+  return gravestFirst([
+    ...checkNodeLine(machine),
+    ...(gres ? [...checkGresCores(machine, gres), ...checkGresDevices(machine, gres)] : []),
+    ...checkTaskPlugin(slurm, wiring),
+  ]);
+}

@@ -1,0 +1,128 @@
+import type { Socket } from 'node:net';
+import { Problem } from '../problem.ts';
+import type { Api } from './api.ts';
+
+/** Room for a spec and for Slurm's own mask list, which may each reach 128 KiB. */
+export const MAX_BODY_BYTES = 512 * 1024;
+
+export interface Limits {
+  readonly connections: number;
+  /** Connections and requests count one each. */
+  readonly burst: number;
+  readonly perSecond: number;
+}
+
+/** Room for a task on every CPU of the largest nodes, all at once. */
+export const USER_LIMITS: Limits = { connections: 2048, burst: 8192, perSecond: 4000 };
+export const TCP_LIMITS: Limits = { connections: 64, burst: 400, perSecond: 100 };
+
+/** Of bodies that one user has announced and we have not yet dealt with. */
+const MAX_PENDING_BYTES = 64 * 1024 * 1024;
+/** So many refusals in a row can only be requests that were piled up in open connections. */
+const MAX_REFUSALS = 256;
+/** After a request that kept the event loop this long, its user waits as long again. */
+const SLOW_MS = 5;
+
+const TOO_MANY = new Problem(
+  'too-many-requests',
+  'too many connections or requests from this user',
+);
+const BODY = JSON.stringify({ status: 429, code: TOO_MANY.code, detail: TOO_MANY.message });
+const REFUSAL = `HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\ncontent-type: application/problem+json\r\ncontent-length: ${BODY.length}\r\n\r\n${BODY}`;
+
+/** What one user has of the daemon. Each runs one request a turn of the event loop. */
+class Account {
+  readonly sockets = new Set<Socket>();
+  pendingBytes = 0;
+  #tokens: number;
+  #countedAt = performance.now();
+  #refusals = 0;
+  readonly #waiting: (() => void)[] = [];
+
+  constructor(private readonly limits: Limits) {
+    this.#tokens = limits.burst;
+  }
+
+  spend(): boolean {
+    const { burst, perSecond } = this.limits;
+    const now = performance.now();
+    this.#tokens = Math.min(burst, this.#tokens + ((now - this.#countedAt) * perSecond) / 1000);
+    this.#countedAt = now;
+    if (this.#tokens >= 1) {
+      this.#tokens--;
+      if (this.#tokens > 1) this.#refusals = 0;
+      return true;
+    }
+    if (++this.#refusals % MAX_REFUSALS === 0) for (const socket of this.sockets) socket.destroy();
+    return false;
+  }
+
+  inTurn(proceed: () => void): void {
+    if (this.#waiting.push(proceed) === 1) this.#serveNext();
+  }
+
+  /** Promises that a request resolves at once run between the two, and so are timed with it. */
+  #serveNext(): void {
+    let start = 0;
+    setImmediate(() => {
+      start = performance.now();
+      this.#waiting[0]?.();
+    });
+    setImmediate(() => {
+      const took = performance.now() - start;
+      const next = () => {
+        this.#waiting.shift();
+        if (this.#waiting.length > 0) this.#serveNext();
+      };
+      if (took > SLOW_MS && this.#waiting.length > 1) setTimeout(next, took);
+      else next();
+    });
+  }
+}
+
+/** Keeps any one user from delaying the others. `userOf` gives undefined for those without limits. */
+export function limitUsers(
+  api: Api,
+  limits: Limits,
+  userOf: (socket: Socket) => number | undefined,
+): void {
+  const accounts = new Map<number, Account>();
+  const owners = new WeakMap<Socket, Account>();
+
+  api.server.on('connection', (socket: Socket) => {
+    const user = userOf(socket);
+    if (user === undefined) return;
+    const account = accounts.get(user) ?? new Account(limits);
+    accounts.set(user, account);
+    owners.set(socket, account);
+    if (account.sockets.size < limits.connections && account.spend()) {
+      account.sockets.add(socket.once('close', () => account.sockets.delete(socket)));
+    } else {
+      socket.write(REFUSAL);
+      socket.destroy();
+    }
+  });
+
+  api.addHook('onRequest', (request, reply, done) => {
+    const account = owners.get(request.raw.socket);
+    if (!account) return void done();
+    const { 'content-length': stated, 'transfer-encoding': chunked } = request.headers;
+    const bytes = Math.min(chunked ? Infinity : Number(stated ?? 0), MAX_BODY_BYTES);
+    if (!account.spend() || account.pendingBytes + bytes > MAX_PENDING_BYTES) {
+      void reply.header('connection', 'close');
+      return void done(TOO_MANY);
+    }
+    account.pendingBytes += bytes;
+    request.raw.once('close', () => (account.pendingBytes -= bytes));
+    done();
+  });
+
+  api.addHook('preHandler', (request, _reply, done) => {
+    const account = owners.get(request.raw.socket);
+    if (account)
+      account.inTurn(() => {
+        done(request.raw.socket.destroyed ? TOO_MANY : undefined);
+      });
+    else done();
+  });
+}

@@ -1,0 +1,27 @@
+import { writeFile } from 'node:fs/promises';
+import { packArchive } from '../../linux/archive.ts';
+import { captureFiles } from '../../linux/capture.ts';
+import { openSysroot } from '../../linux/discovery.ts';
+import { errnoOf } from '../../linux/files.ts';
+import { messageOf, Problem } from '../../problem.ts';
+import { printable } from '../../text.ts';
+import { show, type OutputOptions } from '../output.ts';
+
+interface Options extends OutputOptions {
+  readonly sysroot?: string;
+  readonly output?: string;
+}
+
+export async function run(options: Options, [operand]: string[]): Promise<void> {
+  const file = operand ?? options.output ?? 'node-capture.tar.gz';
+  const files = captureFiles(await openSysroot(options.sysroot));
+  if (files.size === 0)
+    throw new Problem('unreadable-input', `${options.sysroot ?? '/'} holds no /sys`);
+  await writeFile(file, packArchive(files), { flag: 'wx' }).catch((error: unknown) => {
+    const cause = errnoOf(error) === 'EEXIST' ? 'it exists already' : messageOf(error);
+    throw new Problem('bad-request', `cannot write ${file}: ${cause}`);
+  });
+  show(options, { file, files: files.size }, () => [
+    printable(`Wrote ${files.size} files to ${file}. Try: affinityctl topology --sysroot ${file}`),
+  ]);
+}

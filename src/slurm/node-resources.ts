@@ -1,0 +1,59 @@
+/** What a node line says besides its counts: memory, reserved cores and GPUs. */
+import { range } from '../collections.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { AbstractCore } from '../ids/ids.ts';
+import { blaming } from '../problem.ts';
+import { quote } from '../text.ts';
+import { parseCount } from './gres-conf.ts';
+import { coreCount, type NodeLine } from './node-line.ts';
+
+/** A plain number. Slurm's only suffix here is k, for 1024. */
+export function numberIn(
+  { settings, where }: Pick<NodeLine, 'settings' | 'where'>,
+  key: string,
+): number | undefined {
+  const text = settings.get(key.toLowerCase());
+  if (text === undefined) return undefined;
+  return blaming(where, () => {
+    if (/^\d{1,15}k?$/i.test(text)) return parseCount(text);
+    throw new Error(`Slurm takes ${key} as a plain number (memory in MiB), not ${quote(text)}`);
+  });
+}
+
+/** The list wins over the count, which takes each socket's last core in turn. */
+export function reservedCores(line: NodeLine, fromTheStart = false): IdSet<AbstractCore> {
+  const { sockets, coresPerSocket, threadsPerCore, cpus, settings, where } = line;
+  const list = settings.get('cpuspeclist');
+  if (list) {
+    const ids = blaming(`${where}: CpuSpecList`, () => IdSet.parse(list));
+    const perCore = cpus <= coreCount(line) ? 1 : threadsPerCore;
+    return IdSet.of(ids.ids.map((id) => Math.floor(id / perCore) as AbstractCore));
+  }
+  const count = Math.min(numberIn(line, 'CoreSpecCount') ?? 0, coreCount(line));
+  return IdSet.of(
+    range(count).map((turn) => {
+      const core = (turn % sockets) * coresPerSocket + Math.floor(turn / sockets);
+      return (fromTheStart ? core : coreCount(line) - 1 - core) as AbstractCore;
+    }),
+  );
+}
+
+/** The GPUs of `Gres=gpu:a100:4,..`, or of sbatch's `--gres`. The type is '' where none is given. */
+export function gpuCounts(gres: string): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const entry of gres.replace(/\(.*?\)/g, '').split(',')) {
+    const [name, ...rest] = entry
+      .trim()
+      .split(':')
+      .filter((part) => part !== 'no_consume');
+    if (name?.toLowerCase().replace(/^gres\//, '') !== 'gpu') continue;
+    const count = /^\d+[kmgtp]?$/i.test(rest.at(-1) ?? '') ? parseCount(rest.pop() ?? '') : 1;
+    const type = rest.join(':').toLowerCase();
+    counts.set(type, (counts.get(type) ?? 0) + count);
+  }
+  return counts;
+}
+
+export function formatGpuCounts(counts: ReadonlyMap<string, number>): string {
+  return [...counts].map(([type, count]) => ['gpu', type || [], count].flat().join(':')).join();
+}
