@@ -28,3 +28,5 @@ const program = new Command('affinityd')
   );
 
 await main(program);
+// Without waiting for a child or a read that is stuck in the kernel.
+process.exit();

@@ -27,7 +27,7 @@ export interface AppParts {
 export function buildLocalApp(parts: AppParts): Api {
   // No periodic check for slow requests: it would wake an idle node, and they cost only their user.
   const api = baseApp(parts, { connectionsCheckingInterval: NEVER_MS });
-  limitUsers(api, USER_LIMITS, (socket) => userOf(socket) || undefined);
+  limitUsers(api, USER_LIMITS, (socket) => userOf(socket) || undefined, parts.metrics.countRefusal);
   addAllRoutes(api, parts);
   return api;
 }
@@ -35,7 +35,7 @@ export function buildLocalApp(parts: AppParts): Api {
 /** Reads only, for monitoring. All of its clients count as one user. */
 export function buildTcpApp(parts: AppParts, access: TcpAccess): Api {
   const api = baseApp(parts, {});
-  limitUsers(api, TCP_LIMITS, () => 0);
+  limitUsers(api, TCP_LIMITS, () => 0, parts.metrics.countRefusal);
   api.addHook('onRequest', (request, _reply, done) => {
     done(access.refusal(request));
   });

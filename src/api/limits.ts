@@ -85,6 +85,7 @@ export function limitUsers(
   api: Api,
   limits: Limits,
   userOf: (socket: Socket) => number | undefined,
+  onRefusal: () => void,
 ): void {
   const accounts = new Map<number, Account>();
   const owners = new WeakMap<Socket, Account>();
@@ -98,6 +99,7 @@ export function limitUsers(
     if (account.sockets.size < limits.connections && account.spend()) {
       account.sockets.add(socket.once('close', () => account.sockets.delete(socket)));
     } else {
+      onRefusal();
       socket.write(REFUSAL);
       socket.destroy();
     }
@@ -109,6 +111,7 @@ export function limitUsers(
     const { 'content-length': stated, 'transfer-encoding': chunked } = request.headers;
     const bytes = Math.min(chunked ? Infinity : Number(stated ?? 0), MAX_BODY_BYTES);
     if (!account.spend() || account.pendingBytes + bytes > MAX_PENDING_BYTES) {
+      onRefusal();
       void reply.header('connection', 'close');
       return void done(TOO_MANY);
     }

@@ -23,6 +23,7 @@ export class Metrics {
   readonly registry = new Registry();
   readonly #results;
   readonly #latency;
+  #refusals = 0;
 
   constructor(
     private readonly services: Services,
@@ -52,6 +53,10 @@ export class Metrics {
     this.#results.inc({ result });
     this.#latency.observe(seconds);
   }
+
+  readonly countRefusal = (): void => {
+    this.#refusals++;
+  };
 
   #describeNode(): void {
     const { node } = this.services;
@@ -187,6 +192,12 @@ export class Metrics {
       'When the last audit ended.',
       [],
       () => (monitor.cost.lastAt ?? 0) / 1000,
+    );
+    this.#add(
+      'limit_refusals_total',
+      'Connections and requests past a limit.',
+      [],
+      () => this.#refusals,
     );
     this.#add('cpu_seconds_total', "The daemon's CPU time.", [], () => {
       const { user, system } = process.cpuUsage();

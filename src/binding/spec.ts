@@ -132,7 +132,7 @@ function parseClauses(text: string): (Keyword | ListPlacement)[] {
     const entryText = form ? (rest ?? '') : token;
     if (entryText === '') continue;
     const list = clauses.at(-1);
-    if (typeof list !== 'object' || (!form && /^(?!0x)[a-z_]*[g-z_][a-z_]*$/i.test(token))) {
+    if (typeof list !== 'object' || (!form && isWord(token))) {
       throw bad(unknownWord(token));
     }
     const read = () => parseEntries(list.kind, entryText, room);
@@ -169,6 +169,11 @@ function parseEntries(kind: ListType, text: string, room: number): Entry[] {
   if (first === last) return repeated([first]);
   if (times !== undefined) throw new Error('repeat single numbers, not a range');
   return generate(Math.floor((last - first) / stride) + 1, (index) => [first + index * stride]);
+}
+
+/** As opposed to a mask, which may be all letters too. */
+function isWord(token: string): boolean {
+  return /^[a-z_]+$/i.test(token) && /[g-z_]/i.test(token);
 }
 
 function unknownWord(token: string): string {

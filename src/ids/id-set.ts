@@ -3,6 +3,8 @@ import { quote } from '../text.ts';
 
 /** Eight times the most CPUs that Linux supports. It bounds the work any input can cause. */
 export const MAX_ID = 65_535;
+/** Three times what every other CPU of the largest machine takes. */
+const MAX_LIST_LENGTH = 65_536;
 
 /** An immutable set of ids of one kind, printed as the kernel prints lists: `0-3,8`. */
 export class IdSet<Id extends number> implements Iterable<Id> {
@@ -29,6 +31,9 @@ export class IdSet<Id extends number> implements Iterable<Id> {
 
   /** Reads `0-3,8`, and the strides that util-linux prints: `0-6:2`. */
   static parse<Id extends number>(text: string): IdSet<Id> {
+    if (text.length > MAX_LIST_LENGTH) {
+      throw new Problem('bad-request', `a list may have ${MAX_LIST_LENGTH} characters`);
+    }
     let bits = 0n;
     for (const entry of text.split(',').map((part) => part.trim())) {
       if (entry === '') continue;
@@ -125,14 +130,14 @@ export class IdSet<Id extends number> implements Iterable<Id> {
 
 /** Reads `5`, `0-3` or `0-6:2` without expanding it. */
 export function parseRange(entry: string): { first: number; last: number; stride: number } {
-  const match = /^(\d+)(?:\s*-\s*(\d+)(?::([1-9]\d*))?)?$/.exec(entry);
+  const match = /^(\d+)(?:\s*-\s*(\d+)(?::([1-9]\d?))?)?$/.exec(entry);
   if (!match) {
     throw new Problem('bad-request', `${quote(entry)} is not a number or a range such as 0-3`);
   }
   const first = Number(match[1]);
   const last = Number(match[2] ?? first);
   const stride = Number(match[3] ?? 1);
-  if (Math.max(first, last, stride) > MAX_ID) throw tooHigh(entry);
+  if (Math.max(first, last) > MAX_ID) throw tooHigh(entry);
   if (last < first) throw new Problem('bad-request', `the range ${quote(entry)} runs backwards`);
   return { first, last, stride };
 }

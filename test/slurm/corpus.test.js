@@ -1,4 +1,16 @@
 import { expect, test } from 'vitest';
+import { check } from '../../src/advice/check.ts';
+import { proposeConf } from '../../src/advice/conf.ts';
+import { plan } from '../../src/binding/plan.ts';
+import { sum } from '../../src/collections.ts';
+import { sightDevices } from '../../src/gpu/discovery.ts';
+import { IdSet } from '../../src/ids/id-set.ts';
+import { discoverHardware } from '../../src/linux/discovery.ts';
+import { parseSettings, wordsOf } from '../../src/slurm/conf-syntax.ts';
+import { gresOfNode } from '../../src/slurm/gres-conf.ts';
+import { machineOf } from '../../src/slurm/machine.ts';
+import { resolveNodeLine } from '../../src/slurm/node-line.ts';
+import { SlurmVersion } from '../../src/slurm/version.ts';
 import { CORPUS, CORPUS_FOLDER, sourceOf } from '../support/corpus.js';
 import { ctlJson } from '../support/programs.js';
 
@@ -29,3 +41,44 @@ test.each(CORPUS)('topology --json equals slurmd on $file', async (machine) => {
     }
   }
 });
+
+test.each(CORPUS)(
+  'on $file, auto shares evenly and check passes what conf prints',
+  async (entry) => {
+    const hardware = await discoverHardware(sourceOf(entry));
+    const slurm = { version: SlurmVersion.NEWEST, parameters: new Set(), nodeName: 'n1' };
+    const node = machineOf(hardware.topology, slurm, sightDevices(hardware, {}));
+    const { cores } = node.topology;
+
+    for (const every of [1, 3]) {
+      const own = cores.filter((_, index) => index % every === 0).map((core) => core.cpus);
+      const cpus = IdSet.union(own);
+      for (const tasks of [1, 3, 8, own.length].filter((count) => count <= own.length)) {
+        const shares = plan(node, { cpus, tasks, gpus: node.devices.gpus }, 'auto').tasks.map(
+          (task) => task.cpus,
+        );
+        const all = IdSet.union(shares);
+        expect([cpus.contains(all), sum(shares.map((share) => share.size))]).toEqual([
+          true,
+          all.size,
+        ]);
+        const sizes = shares.map((share) => own.filter((core) => share.contains(core)).length);
+        expect(sizes).toEqual(Array(tasks).fill(Math.floor(own.length / tasks)));
+      }
+    }
+
+    const { nodeLine, slurmdParameters, gresConf } = proposeConf(node, {});
+    const line = (text) => ({ text, where: '', settings: parseSettings(text) });
+    const configured = {
+      ...slurm,
+      parameters: wordsOf(slurmdParameters),
+      nodeLine: resolveNodeLine(line(nodeLine)),
+      gres: gresOfNode(gresConf.map(line), 'n1'),
+    };
+    const findings = check(
+      machineOf(hardware.topology, configured, sightDevices(hardware, {})),
+      {},
+    );
+    if (entry.regular) expect(findings).toEqual([]);
+  },
+);

@@ -36,7 +36,7 @@ let bases = 0;
 
 export class SlurmLikeCgroups {
   base = `/affinityd-test-${process.pid}-${bases++}`;
-  config = `[cgroup]\nbase = "${this.base}"\n`;
+  config = `cgroup.base = "${this.base}"\n`;
 
   constructor() {
     this.make(this.base);

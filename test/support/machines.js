@@ -154,3 +154,46 @@ export const anyMachine = fc
 
 export const anySubset = (set) =>
   fc.subarray([...set], { minLength: 1 }).map((some) => IdSet.of(some));
+
+/** What amdkfd shows of a two-node machine with these GPUs, which are all linked. */
+export function kfdFiles(gpus) {
+  const folder = 'sys/class/kfd/kfd/topology/nodes';
+  const files = {
+    [`${folder}/0/properties`]: 'cpu_cores_count 4',
+    [`${folder}/1/properties`]: 'cpu_cores_count 4',
+  };
+  const parts = gpus.flatMap(({ partitions = 1, ...gpu }, index) =>
+    range(partitions).map((part) => ({ ...gpu, part, minor: 128 + index * 8 + part })),
+  );
+  parts.forEach(({ bus, node, part, minor }, index) => {
+    const own = `${folder}/${index + 2}`;
+    files[`${own}/properties`] =
+      `simd_count 8\nlocation_id ${(bus << 8) | part}\ndomain 0\ndrm_render_minor ${minor}\nunique_id 123456789`;
+    files[`${own}/io_links/0/properties`] = `type 2\nnode_to ${node}`;
+    for (const other of parts.keys())
+      files[`${own}/io_links/${other + 1}/properties`] = `type 11\nnode_to ${other + 2}`;
+  });
+  return files;
+}
+
+/** What NVIDIA's driver shows of a GPU's MIG instances, given the first capability of each. */
+export function migFiles(minor, capabilities) {
+  const entries = Object.entries(capabilities).map(([instance, first]) => ({
+    path: `gi${instance}`,
+    first,
+  }));
+  return {
+    ...Object.fromEntries(
+      entries.map(({ path }) => [
+        `proc/driver/nvidia/capabilities/gpu${minor}/mig/${path}/ci0/access`,
+        '',
+      ]),
+    ),
+    'proc/driver/nvidia-caps/mig-minors': entries
+      .map(
+        ({ path, first }) =>
+          `gpu${minor}/${path}/access ${first}\ngpu${minor}/${path}/ci0/access ${first + 1}`,
+      )
+      .join('\n'),
+  };
+}

@@ -17,8 +17,15 @@ export const HOOK = join(PROJECT, 'build/Release/affinity-hook');
 export const IS_ROOT = process.getuid() === 0;
 export const NOBODY = 65_534;
 
+const { PATH, LD_PRELOAD, ASAN_OPTIONS, UBSAN_OPTIONS } = process.env;
 /** No test may reach a daemon that is really installed on this machine. */
-const BASE_ENV = { PATH: process.env.PATH, AFFINITY_SOCKET: '/nonexistent/api.sock' };
+const BASE_ENV = {
+  PATH,
+  LD_PRELOAD,
+  ASAN_OPTIONS,
+  UBSAN_OPTIONS,
+  AFFINITY_SOCKET: '/nonexistent/api.sock',
+};
 
 export const installed = (program) => !spawnSync(program, ['--version']).error;
 
@@ -47,8 +54,9 @@ export function start(program, args, { env, ...options } = {}) {
   return child;
 }
 
-export async function execute(program, args, options) {
+export async function execute(program, args, { input, ...options } = {}) {
   const child = start(program, args, options);
+  if (input !== undefined) child.stdin.on('error', () => {}).end(input);
   const [stdout, stderr, [status]] = await Promise.all([
     text(child.stdout),
     text(child.stderr),
@@ -69,6 +77,7 @@ export async function startDaemon({
   config = '',
   folder = scratch({ config }),
   args = [],
+  wrapper = [],
   env,
 } = {}) {
   const socket = join(folder, 'run/api.sock');
@@ -80,7 +89,8 @@ export async function startDaemon({
     '--state-dir',
     join(folder, 'state'),
   ];
-  const child = start(process.execPath, [DAEMON, ...paths, ...args], { env });
+  const [program, ...words] = [...wrapper, process.execPath, DAEMON, ...paths, ...args];
+  const child = start(program, words, { env });
   const log = [];
   await new Promise((resolve, reject) => {
     createInterface({ input: child.stdout }).on('line', (line) => {

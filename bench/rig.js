@@ -1,0 +1,175 @@
+// What the benchmarks run on: a private daemon, cgroups laid out as Slurm's, and small C programs.
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import {
+  chmodSync,
+  copyFileSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { get } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import { promisify } from 'node:util';
+import { CAN_MAKE_CPUSETS, SlurmLikeCgroups } from '../test/support/cgroups.js';
+
+export const PROJECT = join(import.meta.dirname, '..');
+export const CPU = /Cpus_allowed_list:\t(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1];
+/** Root is exempt from the daemon's per-user queue, so it would flatter the figures. */
+export const USER = process.getuid() || 65_534;
+
+export const which = (name) =>
+  execFileSync('sh', ['-c', `command -v ${name} || :`], { encoding: 'utf8' }).trim();
+export const quantile = (values, q) =>
+  values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * q)];
+export const median = (values) => quantile(values, 0.5);
+
+export class Rig {
+  folder = mkdtempSync(join(tmpdir(), 'affinityd-bench-'));
+  socket = join(this.folder, 'api.sock');
+  cgroups = CAN_MAKE_CPUSETS ? new SlurmLikeCgroups() : undefined;
+  #children = [];
+
+  constructor() {
+    chmodSync(this.folder, 0o755);
+    for (const name of ['launch', 'fence', 'threads']) {
+      execFileSync('cc', [
+        '-O2',
+        '-pthread',
+        '-o',
+        this.program(name),
+        join(import.meta.dirname, `${name}.c`),
+      ]);
+    }
+    copyFileSync(join(PROJECT, 'build/Release/affinity-hook'), this.program('hook'));
+  }
+
+  program = (name) => join(this.folder, name);
+
+  start(program, args, options) {
+    const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'], ...options });
+    child.exited = once(child, 'exit');
+    this.#children.push(child);
+    return child;
+  }
+
+  /** Replaces any earlier one, and takes over its state. */
+  async startDaemon(settings = '') {
+    this.daemon?.kill();
+    await this.daemon?.exited;
+    const config = join(this.folder, 'config');
+    writeFileSync(config, `${settings}\n${this.cgroups?.config ?? ''}`);
+    const args = [
+      '--config',
+      config,
+      '--socket',
+      this.socket,
+      '--state-dir',
+      join(this.folder, 'state'),
+    ];
+    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.js'), ...args]);
+    const lines = createInterface({ input: this.daemon.stdout });
+    await new Promise((resolve) =>
+      lines.on('line', (line) => line.includes('read the GPUs') && this.#whenListening(resolve)),
+    );
+  }
+
+  #whenListening(resolve) {
+    this.fetch('/healthz').then(resolve, () => setTimeout(() => this.#whenListening(resolve), 20));
+  }
+
+  variables(spec, tasks = 1) {
+    const ranks = Array.from({ length: tasks }, (_, rank) => rank).join();
+    return {
+      AFFINITY_SOCKET: this.socket,
+      SLURM_SCRIPT_CONTEXT: 'prolog_task',
+      SLURM_GTIDS: ranks,
+      SLURM_AFFINITY_BIND: spec,
+    };
+  }
+
+  /** Milliseconds of wall and CPU time for each round. */
+  async launch(command, { spec = '', rounds = 1, tasks = 1, uid = USER, step = 0 } = {}) {
+    const leaves = Array.from({ length: tasks }, (_, task) => this.cgroups?.task({ step, task }));
+    const prefix = this.cgroups ? this.cgroups.file(leaves[0].stepPath, 'task_') : '-';
+    const options = { env: this.variables(spec, tasks), maxBuffer: 2 ** 26 };
+    const { stdout } = await promisify(execFile)(
+      this.program('launch'),
+      [rounds, tasks, uid, prefix, ...command],
+      options,
+    );
+    return stdout
+      .trim()
+      .split('\n')
+      .map((line) => {
+        const [wall, cpu, bound] = line.split(' ').map(Number);
+        return { wall: wall / 1e6, cpu: cpu / 1e6, bound };
+      });
+  }
+
+  /** A job of fenced tasks that sleep. Gives the function that ends it. */
+  async startJob(job, tasks, threads) {
+    const children = [];
+    for (let task = 0; task < tasks; task++) {
+      const script = `${this.cgroups.task({ job, task }).join}; SLURM_TASK_PID=$$ ${this.program('hook')} >/dev/null && exec ${this.program('threads')} ${threads}`;
+      const env = { ...this.variables('strict,threads', tasks), SLURM_LOCALID: task };
+      children.push(this.start('/bin/sh', ['-c', script], { env }));
+      await once(children.at(-1).stdout, 'data');
+    }
+    return () => this.cgroups.remove(this.cgroups.task({ job }).jobPath);
+  }
+
+  async fetch(path, where = { socketPath: this.socket }) {
+    const [response] = await once(get({ ...where, path, agent: false }), 'response');
+    return text(response);
+  }
+
+  /** What the kernel has counted of the daemon, over all its threads. */
+  usage() {
+    const proc = `/proc/${this.daemon.pid}`;
+    const read = (file) => readFileSync(`${proc}/${file}`, 'utf8');
+    const threads = readdirSync(`${proc}/task`).map((tid) =>
+      read(`task/${tid}/schedstat`).split(' '),
+    );
+    const total = (field) => threads.reduce((sum, fields) => sum + Number(fields[field]), 0);
+    const descriptors = readdirSync(`${proc}/fdinfo`);
+    return {
+      cpuMs: total(0) / 1e6,
+      wakeUps: total(2),
+      residentMiB: Number(/VmRSS:\s*(\d+)/.exec(read('status'))[1]) / 1024,
+      descriptors: descriptors.length,
+      watches: descriptors.flatMap((fd) => read(`fdinfo/${fd}`).match(/^inotify/gm) ?? []).length,
+    };
+  }
+
+  async close() {
+    for (const child of this.#children) child.kill('SIGKILL');
+    await Promise.all(this.#children.map((child) => child.exited));
+    await this.cgroups?.remove();
+    rmSync(this.folder, { recursive: true });
+  }
+}
+
+const figure = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
+
+export function compare(work, ours, other, theirs, goal) {
+  const ratio = ours / theirs;
+  const verdict = goal === undefined ? '' : `  goal ${goal}x${ratio <= goal ? '' : ', MISSED'}`;
+  console.log(
+    `${work.padEnd(44)} ${figure(ours).padStart(6)} ms  ${`${ratio.toFixed(2)}x`.padStart(6)} ${other} (${figure(theirs)} ms)${verdict}`,
+  );
+}
+
+export function state(what, value, unit, goal) {
+  const verdict = goal === undefined ? '' : `  goal ${goal}${value <= goal ? '' : ', MISSED'}`;
+  console.log(
+    `${what.padEnd(44)} ${(Number.isInteger(value) ? String(value) : figure(value)).padStart(6)} ${unit}${verdict}`,
+  );
+}
+
+export const skip = (what, why) => console.log(`${what.padEnd(44)} skipped: ${why}`);

@@ -1,0 +1,242 @@
+import { execFileSync } from 'node:child_process';
+import { chmodSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { range } from '../../src/collections.ts';
+import { filesOf, kfdFiles, pciFiles } from '../support/machines.js';
+import { ctl, ctlJson, execute, HOOK, startDaemon } from '../support/programs.js';
+import { scratch } from '../support/scratch.js';
+
+describe('fit', () => {
+  const NODE = [
+    '--node-line',
+    'Sockets=2 CoresPerSocket=22 ThreadsPerCore=2 RealMemory=352000 Gres=gpu:2',
+  ];
+  const fit = (options, version = '26.05') =>
+    ctlJson(['fit', ...NODE, '--slurm-version', version, ...options.split(' ')]);
+  const NO_SMT = '--ntasks=2 --cpus-per-task=8 --mem-per-cpu=22000 --hint=nomultithread';
+
+  test('before 20.11, memory is charged for the threads that a job does not use', async () => {
+    expect(await fit(NO_SMT, '20.02')).toMatchObject({
+      fits: false,
+      cpus: 32,
+      memoryMiB: 704_000,
+      findings: [{ code: 'memory-exceeds-node', fix: '--mem=352000   # or --nodes=2' }],
+    });
+    expect(await fit(NO_SMT, '20.11')).toMatchObject({
+      fits: true,
+      cpus: 32,
+      memoryMiB: 352_000,
+      findings: [],
+    });
+  });
+
+  test.each([
+    ['-n 89', 'cpus-exceed-node', '--nodes=2'],
+    ['-c45 --threads-per-core 1', 'cpus-exceed-node', '--cpus-per-task=44'],
+    ['--time 10 --mem=344G', 'memory-exceeds-node', '--mem=352000'],
+    ['--exclusive --mem-per-c=4001', 'memory-exceeds-node', '--mem=4001'],
+    ['-n3 --gpus-per-task=a100:1', 'gpus-exceed-node', '--gpus-per-node=2'],
+  ])('%s can never run', async (options, code, fix) => {
+    expect((await fit(options)).findings).toMatchObject([{ code, fix }]);
+  });
+
+  test('reads a batch script as people save it, under the command line', async () => {
+    const text =
+      '\uFEFF#!/bin/sh\r\n#SBATCH -J "a # b" -N 2 # -n 1\r\n\r\n##SBATCH -c9\r\n#SBATCH --ntasks 100 --mem=1T --site-option\r\nsrun x\r\n#SBATCH -c 99\r\n';
+    const script = join(scratch({ script: text }), 'script');
+    expect(await fit(script)).toMatchObject({
+      fits: false,
+      cpus: 50,
+      memoryMiB: 2 ** 20,
+      ignored: ['--site-option'],
+    });
+    expect(await fit(`--mem-per-cpu=1g ${script} -n 7`)).toMatchObject({
+      fits: true,
+      memoryMiB: 51_200,
+    });
+  });
+
+  test.each([
+    ['--mem-per-cpus=1', 'not an option of sbatch'],
+    ['--mem=1.5G', 'whole number with K, M, G or T'],
+    ['--mem=1 --mem-per-cpu=1', 'exclude each other'],
+    ['-n 0', 'above 0'],
+    ['-n', 'needs a value'],
+    ['nothing.sh', 'cannot read nothing.sh'],
+  ])('%s is refused', async (options, cause) => {
+    expect(await ctl(['fit', ...NODE, ...options.split(' ')])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(cause),
+    });
+  });
+});
+
+describe('check', () => {
+  const SLURM =
+    'GresTypes=gpu\nTaskPlugin=affinity,cgroup\nTaskProlog=/usr/bin/affinity-hook\nInclude nodes.conf';
+  const NODES =
+    'nodename = default sockets=2 \\\r\n corespersocket=4 # shared\r\nNodeName=n[008-012] Gres=gpu:2\r\n';
+
+  function site(files) {
+    const folder = scratch({
+      ...filesOf('2x4x1', { gpus: ['0,2,4,6', '1,3,5,7'] }),
+      'slurm.conf': SLURM,
+      'nodes.conf': NODES,
+      'cgroup.conf': 'ConstrainCores=yes',
+      ...files,
+    });
+    return {
+      folder,
+      args: ['--sysroot', folder, '--slurm-conf', join(folder, 'slurm.conf'), '--node', 'n010'],
+    };
+  }
+  const GRES =
+    'NodeName=other Name=gpu File=/dev/x\nNodeName=n010 Name=gpu File=/dev/nvidia0 Cores=0-3\nName=gpu File="/dev/nvidia1" ';
+
+  test('exits 0 on a good node, and 1 with the corrected line on a bad one', async () => {
+    expect(await ctl(['check', ...site({ 'gres.conf': `${GRES}cores=4-7` }).args])).toMatchObject({
+      status: 0,
+      stdout: expect.stringContaining('0 findings'),
+    });
+    const { status, stdout } = await ctl([
+      'check',
+      ...site({ 'gres.conf': `${GRES}CPUs=1-1,3-3,5-5,7-7` }).args,
+    ]);
+    expect(status).toBe(1);
+    expect(stdout).toMatch(
+      /error: gres-machine-ids \(.*gres.conf:3\)[^]*fix: Name=gpu File="\/dev\/nvidia1" Cores=4-7\n/,
+    );
+  });
+
+  test.each([
+    [{ 'gres.conf': 'Name=gpu Cores=3-1' }, /gres.conf:1: Cores: .* runs backwards/],
+    [{ 'gres.conf': '\nName=gpu File=/dev/nvidia[0-9999999999]' }, /gres.conf:2: .* more than/],
+    [
+      { 'cgroup.conf': 'ConstrainDevices=maybe' },
+      /cgroup.conf:1: ConstrainDevices must be yes or no/,
+    ],
+    [
+      { 'nodes.conf': 'NodeName=n010 RealMemory=2G' },
+      /nodes.conf:1: Slurm takes RealMemory as a plain number/,
+    ],
+    [
+      { 'nodes.conf': `${NODES}NodeName=n010` },
+      /nodes.conf:4: node "n010" is also defined at .*:3/,
+    ],
+  ])('%j gets file, line and cause', async (files, cause) => {
+    expect(await ctl(['check', ...site(files).args])).toMatchObject({
+      status: 2,
+      stderr: expect.stringMatching(cause),
+    });
+  });
+
+  test('finds its node among 20,000 lines', async () => {
+    const others = range(20_000)
+      .map((index) => `NodeName=x${index} CPUs=2\n`)
+      .join('');
+    const { findings } = await ctlJson([
+      'check',
+      ...site({ 'nodes.conf': `${others}NodeName=n010 CPUs=9` }).args,
+    ]);
+    expect(findings).toMatchObject([{ code: 'node-line-mismatch', line: 20_001 }]);
+  });
+
+  test('the daemon serves the same findings, and notices new hardware until a reload', async () => {
+    const { folder } = site({ 'gres.conf': `${GRES}Cores=0-3` });
+    const config = `topology.sysroot = "${folder}"\nslurm = { conf = "${folder}/slurm.conf", node = "n010" }`;
+    let daemon = await startDaemon({ config });
+    const codes = async () => (await daemon.get('/v1/findings')).findings.map(({ code }) => code);
+    expect(await codes()).toEqual(['gres-wrong-cores']);
+
+    execFileSync('sh', ['-c', 'echo 0-6 >sys/devices/system/cpu/online'], { cwd: folder });
+    expect(await codes()).toEqual(['gres-wrong-cores', 'topology-changed']);
+    await daemon.stop();
+    daemon = await startDaemon({ folder: daemon.folder });
+    expect(await codes()).toContain('topology-changed');
+    daemon.child.kill('SIGHUP');
+    await expect.poll(codes).not.toContain('topology-changed');
+    expect(await codes()).toContain('node-line-mismatch');
+  });
+});
+
+describe('capture', () => {
+  test('its archive reads as the node does, and holds nothing that identifies it', async () => {
+    const nic = 'sys/bus/pci/devices/0000:80:00.0';
+    const files = {
+      ...kfdFiles([{ bus: 0x20, node: 1 }]),
+      ...pciFiles('0000:80:00.0', { code: '0x020000', cpus: '0,2' }),
+      [`${nic}/net/enx0123456789ab/operstate`]: 'up',
+      [`${nic}/net/enx0123456789ab/address`]: '01:23:45:67:89:ab',
+      'proc/cpuinfo': 'processor : 0\nSerial : 0123456789',
+    };
+    const sysroot = scratch(filesOf('2x2x2', { gpus: ['0,2,4,6'], files }));
+    const archive = join(scratch(), 'node.tar.gz');
+    expect((await ctl(['capture', '--sysroot', sysroot, archive])).status).toBe(0);
+    expect(gunzipSync(readFileSync(archive)).toString()).not.toMatch(
+      /0123456789|01:23|GPU-0abc|unique_id/,
+    );
+
+    const anonymous = async (root) =>
+      JSON.stringify(await ctlJson(['topology', '--sysroot', root]), (key, value) =>
+        ['uuid', 'name'].includes(key) ? undefined : value,
+      );
+    const unpacked = scratch();
+    execFileSync('tar', ['-xf', archive, '-C', unpacked]);
+    expect([await anonymous(archive), await anonymous(unpacked)]).toEqual(
+      Array(2).fill(await anonymous(sysroot)),
+    );
+    expect(await ctl(['capture', archive])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining('exists already'),
+    });
+  });
+
+  test('this machine survives the trip; a cut or foreign file is named', async () => {
+    const archive = join(scratch(), 'node.tar.gz');
+    await ctl(['capture', '-o', archive]);
+    expect((await ctlJson(['topology', '--sysroot', archive])).cores).toEqual(
+      (await ctlJson(['topology'])).cores,
+    );
+    execFileSync('truncate', ['-s', '200', archive]);
+    for (const file of [archive, import.meta.filename]) {
+      expect(await ctl(['topology', '--sysroot', file])).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining(file),
+      });
+    }
+  });
+});
+
+test("setup chains a site's own scripts, and then has nothing to add", async () => {
+  const folder = scratch({
+    'my prolog': '#!/bin/sh\necho theirs; exit 3',
+    'epilog.d/10-clean': '',
+    'cgroup.conf': '',
+  });
+  chmodSync(join(folder, 'my prolog'), 0o755);
+  const conf = join(folder, 'slurm.conf');
+  const append = (file, lines) =>
+    execFileSync('tee', ['-a', join(folder, file)], { input: `${lines.join('\n')}\n` });
+  append('slurm.conf', [
+    `Prolog="${folder}/my prolog"`,
+    `Epilog=${folder}/epilog.d/*`,
+    'TaskPlugin=task/affinity',
+  ]);
+
+  const { commands, slurmConf, cgroupConf } = await ctlJson(['setup', '--slurm-conf', conf]);
+  expect(slurmConf).toEqual([
+    'TaskPlugin=task/affinity,task/cgroup',
+    `TaskProlog=${HOOK}`,
+    `Prolog=${folder}/affinity-prolog`,
+  ]);
+  execFileSync('sh', ['-ec', commands.join('\n')]);
+  expect(await execute(join(folder, 'affinity-prolog'), [])).toMatchObject({
+    status: 3,
+    stdout: 'theirs\n',
+  });
+  append('slurm.conf', slurmConf);
+  append('cgroup.conf', cgroupConf);
+  expect((await ctl(['setup', '--slurm-conf', conf])).stdout).toContain('Nothing is missing');
+});

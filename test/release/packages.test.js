@@ -1,0 +1,143 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { A, execute, PROJECT, reportedCpus, start, taskVariables } from '../support/programs.js';
+import { scratch } from '../support/scratch.js';
+
+const output = (program, args, options) =>
+  execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe', ...options }).trim();
+const folder = mkdtempSync(join(tmpdir(), 'affinityd-test-'));
+const root = join(folder, 'root');
+let deb, rpm;
+beforeAll(() => {
+  [deb, rpm] = output(process.execPath, [
+    join(PROJECT, 'scripts/package.js'),
+    '--out',
+    folder,
+  ]).split('\n');
+  output('dpkg-deb', ['--extract', deb, root]);
+});
+afterAll(() => rmSync(folder, { recursive: true }));
+
+test('the .rpm holds what the .deb does, and keeps the settings', () => {
+  const files = output('find', [root, '!', '-type', 'd', '-printf', '/%P\\n']).split('\n');
+  const listed = output('rpm', [
+    '-qp',
+    '--qf',
+    '[%{FILEMODES:perms} %{FILEUSERNAME} %{FILENAMES}\\n]',
+    rpm,
+  ]).split('\n');
+  expect(
+    listed
+      .filter((line) => !line.startsWith('d'))
+      .map((line) => line.split(' ')[2])
+      .sort(),
+  ).toEqual(files.sort());
+  expect(listed.filter((line) => !/^(l.*|....r-.r-.) root /.test(line))).toEqual([]);
+  expect(files).toEqual(
+    expect.arrayContaining([
+      '/usr/bin/affinity-hook',
+      '/usr/lib/affinityd/node',
+      '/usr/lib/systemd/system/affinityd.service',
+      '/usr/share/affinityd/slurm/cli_filter.lua',
+      '/usr/share/man/man1/affinityctl.1',
+    ]),
+  );
+  expect(output('rpm', ['-qpc', rpm])).toBe('/etc/affinityd/affinityd.toml');
+});
+
+test("the .rpm's scripts are sound shell, and do nothing to a package that is being upgraded", async () => {
+  for (const tag of ['POSTIN', 'PREUN', 'POSTUN']) {
+    const script = output('rpm', ['-qp', '--qf', `%{${tag}}`, rpm]);
+    expect(script).toContain('systemctl');
+    output('shellcheck', ['--shell=sh', '-'], { input: script });
+    if (tag !== 'POSTIN') expect(script).toMatch(/^\[ "\$1" = 0 ] \|\| exit 0\n/);
+  }
+});
+
+test("nothing needs more than RHEL 8's libraries", () => {
+  const headers = (file) =>
+    output('objdump', ['-p', join(root, 'usr/lib/affinityd/build/Release', file)]);
+  expect(headers('affinity-hook')).not.toContain('NEEDED');
+  expect(headers('affinityd.node')).not.toMatch(
+    /GLIBC_2\.(29|[3-9]\d)|GLIBCXX_3\.4\.(2[6-9]|[3-9]\d)|CXXABI_1\.3\.1[2-9]/,
+  );
+});
+
+test('the man pages render, and the completion completes', async () => {
+  for (const page of ['man1/affinityctl.1', 'man8/affinityd.8', 'man8/affinity-hook.8']) {
+    expect(
+      await execute('man', ['--warnings', '-l', join(root, 'usr/share/man', page)]),
+    ).toMatchObject({ stderr: '', stdout: expect.stringContaining('SEE ALSO') });
+  }
+  const complete = (line) =>
+    output('bash', [
+      '-c',
+      `. "$0"; COMP_WORDS=(${line}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _affinityctl; echo "\${COMPREPLY[@]}"`,
+      join(root, 'usr/share/bash-completion/completions/affinityctl'),
+    ]);
+  expect(
+    ['affinityctl tr', 'affinityctl job --re', 'affinityctl translate --to ma'].map(complete),
+  ).toEqual(['translate', '--respread', 'machine mask']);
+});
+
+/** A repository that holds the working tree as it is now. */
+function repository() {
+  const copy = scratch();
+  for (const file of output('git', ['ls-files', '-co', '--exclude-standard'], {
+    cwd: PROJECT,
+  }).split('\n')) {
+    cpSync(join(PROJECT, file), join(copy, file));
+  }
+  output(
+    'sh',
+    [
+      '-c',
+      'git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm all',
+    ],
+    { cwd: copy },
+  );
+  return copy;
+}
+
+test.each([
+  [
+    'a tarball',
+    () =>
+      join(
+        folder,
+        JSON.parse(
+          output('npm', ['pack', '--json', '--pack-destination', folder], { cwd: repository() }),
+        )[0].filename,
+      ),
+  ],
+  ['a git URL', () => `git+file://${repository()}`],
+])('installed from %s, it binds a task', async (_, source) => {
+  const home = scratch({ 'package.json': '{}', config: '' });
+  output('npm', ['install', '--no-audit', source()], { cwd: home });
+  const bin = (name) => join(home, 'node_modules/.bin', name);
+  const env = { AFFINITY_SOCKET: join(home, 'api.sock') };
+  const daemon = start(bin('affinityd'), [
+    '--config',
+    join(home, 'config'),
+    '--socket',
+    env.AFFINITY_SOCKET,
+    '--state-dir',
+    home,
+  ]);
+  let log = '';
+  daemon.stdout.on('data', (text) => (log += text));
+  await expect.poll(() => log).toContain('"ready"');
+
+  const [, hook] = /^TaskProlog=(.*)/m.exec(
+    output(bin('affinityctl'), ['setup', '--slurm-conf', join(home, 'config')]),
+  );
+  expect(readFileSync(hook).length).toBeGreaterThan(0);
+  const task = `SLURM_TASK_PID=$$ ${hook} && grep Cpus_allowed_list /proc/$$/status`;
+  const { stdout } = await execute('sh', ['-c', task], {
+    env: { ...env, ...taskVariables('strict,repair,relative,map_cpu:0') },
+  });
+  expect(reportedCpus(stdout)).toEqual([A]);
+});
