@@ -6,6 +6,12 @@ import { join } from 'node:path';
 
 process.chdir(join(import.meta.dirname, '..'));
 
+const UNBUNDLED = [
+  '@fastify/ajv-compiler',
+  '@fastify/fast-json-stringify-compiler',
+  'light-my-request',
+];
+
 /** Runs a tool, and shows its output only if it fails. */
 function run(command, ...args) {
   const { status, stdout, stderr, error } = spawnSync(command, args, { encoding: 'utf8' });
@@ -42,6 +48,9 @@ async function bundle() {
     bundle: true,
     // Each command loads only the chunks that it needs.
     splitting: true,
+    minifyWhitespace: true,
+    lineLimit: 200,
+    alias: Object.fromEntries(UNBUNDLED.map((name) => [name, './scripts/unbundled.cjs'])),
     format: 'esm',
     platform: 'node',
     target: 'node20.19',

@@ -5,6 +5,7 @@ import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { Api } from './api.ts';
 import { callerOf, userOf } from './caller.ts';
+import { SCHEMA_CONTROLLER } from './compilers.ts';
 import { sendProblem } from './errors.ts';
 import { limitUsers, MAX_BODY_BYTES, TCP_LIMITS, USER_LIMITS } from './limits.ts';
 import type { Metrics } from './metrics.ts';
@@ -78,7 +79,7 @@ function baseApp({ log }: AppParts, http: FastifyHttpOptions<Api['server']>['htt
     connectionTimeout: IDLE_TIMEOUT_MS,
     requestTimeout: IDLE_TIMEOUT_MS,
     frameworkErrors: sendProblem,
-    ajv: { customOptions: { coerceTypes: false, removeAdditional: false } },
+    schemaController: SCHEMA_CONTROLLER,
   }).withTypeProvider();
 
   // Read as bytes: a user's text need not be UTF-8, which would upset the length check.

@@ -2,6 +2,7 @@ import swagger from '@fastify/swagger';
 import fastify from 'fastify';
 import { VERSION } from '../version.ts';
 import type { Api } from './api.ts';
+import { SCHEMA_CONTROLLER } from './compilers.ts';
 import { ProblemReply } from './schemas.ts';
 
 const problem = {
@@ -11,7 +12,7 @@ const problem = {
 
 /** Made on request from a throwaway app, so that a daemon which is never asked pays nothing. */
 export async function describeRoutes(addRoutes: (api: Api) => void): Promise<string> {
-  const api: Api = fastify().withTypeProvider();
+  const api: Api = fastify({ schemaController: SCHEMA_CONTROLLER }).withTypeProvider();
   await api.register(swagger, {
     openapi: { openapi: '3.1.0', info: { title: 'affinityd', version: VERSION } },
     transform: ({ url, schema }) => ({

@@ -5,8 +5,8 @@ import { FolderWatches } from '../linux/folder-watches.ts';
 import type { CgroupLayout, JobPath, StepPath } from '../slurm/cgroup-layout.ts';
 import { giveWay, sliceIsOver } from './pacer.ts';
 
-/** A user who owns a cgroup can make any number below it. */
-const MAX_LEAVES = 20_000;
+/** Some releases let a user make cgroups, and each that we follow takes one of root's watches. */
+const MAX_FOLDERS = 4096;
 
 /** A cgroup in which a step's processes can be. */
 export interface Leaf {
@@ -125,7 +125,7 @@ export class CgroupTree {
     for (const folder of folders) {
       if (sliceIsOver()) await giveWay();
       this.#watchJob(path, folder);
-      if (folders.length < MAX_LEAVES) folders.push(...hierarchy.children(folder));
+      folders.push(...hierarchy.children(folder).slice(0, MAX_FOLDERS - folders.length));
       const step = layout.stepOf(folder);
       if (!step || !`${folder}/`.startsWith(`${step.userPath}/`)) continue;
       if (folder === step.userPath) {

@@ -3,8 +3,11 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { Value } from '@sinclair/typebox/value';
 import { SaxesParser } from 'saxes';
 import { expect, test } from 'vitest';
+import * as schemas from '../../src/api/schemas.ts';
+import { JobSchema } from '../../src/findings/job-report.ts';
 import { filesOf } from '../support/machines.js';
 import { A, ctl, CTL, start, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
@@ -158,4 +161,30 @@ test('the OpenAPI document has every route, with its schemas', async () => {
   const { requestBody, responses } = paths['/v1/plan'].post;
   expect(requestBody.content['application/json'].schema.required).toEqual(['tasks', 'bind']);
   expect(Object.keys(responses.default.content)).toEqual(['application/problem+json']);
+});
+
+test('answers hold what their schemas say, and nothing more', async () => {
+  const sysroot = scratch(filesOf('2x2x1', { gpus: ['0,2', undefined] }));
+  const [daemon, withGpus] = await Promise.all([
+    startDaemon(),
+    startDaemon({ config: `topology.sysroot = "${sysroot}"` }),
+  ]);
+  const id = await startHostileTask(daemon);
+  const { pid } = start('sleep', [600]);
+  const plan = { cpus: '1', tasks: 1, bind: 'auto', gpus: '0' };
+  for (const [schema, answer] of [
+    [schemas.TopologyReply, await withGpus.get('/v1/topology')],
+    [schemas.PlanReply, (await withGpus.call('POST', '/v1/plan', plan)).body],
+    [
+      schemas.BindingReply,
+      (await daemon.call('POST', '/v1/bindings', { pid, localId: 0, spec: 'cores' })).body,
+    ],
+    [schemas.JobsReply, await daemon.get('/v1/jobs')],
+    [JobSchema, await daemon.get(`/v1/jobs/${id}`)],
+    [schemas.HealthReply, await daemon.get('/healthz')],
+    [schemas.ProblemReply, await daemon.get('/v1/jobs/0')],
+  ]) {
+    expect([...Value.Errors(schema, answer)]).toEqual([]);
+    expect(Value.Clean(schema, structuredClone(answer))).toEqual(answer);
+  }
 });

@@ -7,7 +7,7 @@ describe.each(RELEASES)('Slurm $name: 20 tasks on 2 x 12 x 1', (target) => {
 
   test('a 12 + 8 split is found', async () => {
     const id = await guest.allocate('-n20 -m block:block');
-    await guest.start(`srun --jobid=${id} sh -c 'echo spinning; exec sleep 300'`, 20);
+    await guest.start(`srun --jobid=${id} -n20 sh -c 'echo spinning; exec sleep 300'`, 20);
     await expect
       .poll(() => guest.job(id))
       .toMatchObject({

@@ -100,7 +100,7 @@ class Guest {
   async start(command, tasks = 1) {
     await this.run(`
       log=$(mktemp); ${as('alice', command)} >$log 2>&1 &
-      until [ "$(grep -c spinning $log)" = ${tasks} ]; do
+      until [ "$(grep -o spinning $log | wc -l)" = ${tasks} ]; do
         kill -0 $! && ((SECONDS < 120)) || { cat $log; exit 1; }
         sleep 0.3
       done`);
