@@ -2,16 +2,16 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { compare, CPU, median, quantile, skip, state, which } from './rig.js';
 
 const TASKS = 256;
-/** By then the daemon has read each task's variables for the last time but one. */
-const SETTLE_MS = 18_000;
-const WINDOW_MS = 20_000;
+/** By then the daemon has read each task's variables for the last time but one, and V8 has tidied its heap. */
+const SETTLE_MS = 35_000;
+const WINDOW_MS = 16_000;
 
 const auditsDone = async (rig) =>
   Number(/^affinityd_audits_total (\d+)/m.exec(await rig.fetch('/metrics'))[1]);
 
 /** All of the daemon's CPU time over a window, at the default interval, by the audits in it. */
-async function auditCost(rig) {
-  await delay(SETTLE_MS);
+async function auditCost(rig, settleMs = SETTLE_MS) {
+  await delay(settleMs);
   const [audits, before] = [await auditsDone(rig), rig.usage()];
   await delay(WINDOW_MS);
   const after = rig.usage();
@@ -68,17 +68,20 @@ export async function audits(rig) {
   await rig.startDaemon();
   let endJob = await rig.startJob(2, TASKS, 8);
   const small = await auditCost(rig);
+  // A node that starts no process between audits lets the daemon keep its lists of threads.
+  const forks = rig.start('/bin/sh', ['-c', 'while sleep 0.5; do :; done']);
+  const forking = await auditCost(rig, 0);
+  forks.kill();
   const peer = which('hwloc-ps');
-  const peerRuns = peer && (await rig.launch([peer, '-a', '-t'], { rounds: 11, uid: 0 }));
-  if (peer)
-    compare(
-      'One audit of 2,048 threads, CPU time',
-      small.perAudit,
-      'hwloc-ps -a -t',
-      median(peerRuns.map(({ cpu }) => cpu)),
-      0.15,
+  if (peer) {
+    const peerMs = median(
+      (await rig.launch([peer, '-a', '-t'], { rounds: 11, uid: 0 })).map(({ cpu }) => cpu),
     );
-  else skip('One audit of 2,048 threads', 'hwloc-ps is not installed');
+    compare('One audit of 2,048 threads, CPU time', small.perAudit, 'hwloc-ps -a -t', peerMs, 0.15);
+    compare('The same while the node starts processes', forking.perAudit, 'hwloc-ps -a -t', peerMs);
+  } else {
+    skip('One audit of 2,048 threads', 'hwloc-ps is not installed');
+  }
   state('Share of one core with 256 tasks', small.percent, '%', 0.5);
   state('Resident memory with 256 tasks', small.residentMiB, 'MiB', 80);
   await scrapes(rig);

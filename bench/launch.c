@@ -2,6 +2,7 @@
 // COMMAND as its child. Prints for each round: nanoseconds from the first start to the last end,
 // the commands' CPU nanoseconds, and how many tasks ended up on one CPU.
 // Usage: launch ROUNDS COUNT UID CGROUP_PREFIX|- COMMAND...     "%p" stands for the task's pid.
+// Before each round, RESET_CPUS is written to RESET_FILE, if both are set.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
@@ -65,6 +66,11 @@ static void task(int index, char **argv, int gate, int results) {
 }
 
 static void one_round(int count, char **argv) {
+  const char *cpuset = getenv("RESET_FILE"), *cpus = getenv("RESET_CPUS");
+  if (cpuset && cpus) {
+    const int fd = open(cpuset, O_WRONLY);
+    if (write(fd, cpus, strlen(cpus)) < 0 || close(fd) != 0) err(1, "%s", cpuset);
+  }
   int gate[2], results[2];
   if (pipe2(gate, O_CLOEXEC) != 0 || pipe2(results, O_CLOEXEC) != 0) err(1, "pipe");
   for (int index = 0; index < count; index++) {

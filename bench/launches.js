@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
@@ -37,11 +38,20 @@ export async function launches(rig) {
   );
   await bound(rig, hook, { ...repair, rounds: 3000 });
 
-  const rounds = 20;
+  const bare = { ...repair, env: { AFFINITY_SOCKET: join(rig.folder, 'bare.sock') } };
+  const server = rig.start(process.execPath, [
+    join(import.meta.dirname, 'bare-server.js'),
+    bare.env.AFFINITY_SOCKET,
+  ]);
+  await once(server.stdout, 'data');
+  await rig.launch(hook, { ...bare, rounds: 3000 });
+
+  const rounds = 50;
   const time = await race(
     {
       repair: () => bound(rig, hook, { ...repair, rounds }),
       taskset: () => bound(rig, taskset, { rounds }),
+      bare: () => rig.launch(hook, { ...bare, rounds }),
       nothing: () => rig.launch(hook, { rounds }),
       true: () => rig.launch(['/bin/true'], { rounds }),
       ...(hwloc && {
@@ -54,6 +64,8 @@ export async function launches(rig) {
   if (hwloc) compare('', time.repair, 'hwloc-bind', time.hwloc, 0.33);
   else skip('', 'hwloc-bind is not installed');
   compare("The same, a new daemon's first 50", cold.ours, 'taskset -p', cold.taskset);
+  compare('The hook and a fastify that does nothing', time.bare, 'taskset -p', time.taskset);
+  server.kill();
   await fences(rig);
   compare('A task with no request', time.nothing, '/bin/true', time.true, 1.5);
 
@@ -76,16 +88,15 @@ async function fences(rig) {
   const files = ['cpuset.cpus', IS_V1 ? 'cpuset.effective_cpus' : 'cpuset.cpus.effective'].map(
     (name) => cgroups.file(path, name),
   );
-  const afresh = (command, options) => () => {
-    cgroups.write(path, cgroups.cpus(stepPath));
-    return bound(rig, command, { step: 1, ...options });
-  };
+  const env = { RESET_FILE: files[0], RESET_CPUS: cgroups.cpus(stepPath) };
+  const afresh = (command, options) => () =>
+    bound(rig, command, { step: 1, rounds: 20, env, ...options });
   const time = await race(
     {
       ours: afresh([rig.program('hook')], { spec: `strict,map_cpu:${CPU}` }),
       direct: afresh([rig.program('fence'), ...files, CPU, '%p'], { uid: 0 }),
     },
-    300,
+    40,
   );
   compare('The same with fence', time.ours, 'the same writes from C', time.direct, 1.5);
 }
@@ -119,7 +130,7 @@ async function planTime(rig) {
 export async function startUp(rig) {
   const translate = [
     process.execPath,
-    join(PROJECT, 'dist/affinityctl.js'),
+    join(PROJECT, 'dist/affinityctl.cjs'),
     'translate',
     '--from',
     'abstract',

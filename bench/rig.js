@@ -72,7 +72,7 @@ export class Rig {
       '--state-dir',
       join(this.folder, 'state'),
     ];
-    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.js'), ...args]);
+    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.cjs'), ...args]);
     const lines = createInterface({ input: this.daemon.stdout });
     await new Promise((resolve) =>
       lines.on('line', (line) => line.includes('read the GPUs') && this.#whenListening(resolve)),
@@ -88,16 +88,17 @@ export class Rig {
     return {
       AFFINITY_SOCKET: this.socket,
       SLURM_SCRIPT_CONTEXT: 'prolog_task',
+      SLURM_STEP_ID: '0',
       SLURM_GTIDS: ranks,
       SLURM_AFFINITY_BIND: spec,
     };
   }
 
   /** Milliseconds of wall and CPU time for each round. */
-  async launch(command, { spec = '', rounds = 1, tasks = 1, uid = USER, step = 0 } = {}) {
+  async launch(command, { spec = '', rounds = 1, tasks = 1, uid = USER, step = 0, env } = {}) {
     const leaves = Array.from({ length: tasks }, (_, task) => this.cgroups?.task({ step, task }));
     const prefix = this.cgroups ? this.cgroups.file(leaves[0].stepPath, 'task_') : '-';
-    const options = { env: this.variables(spec, tasks), maxBuffer: 2 ** 26 };
+    const options = { env: { ...this.variables(spec, tasks), ...env }, maxBuffer: 2 ** 26 };
     const { stdout } = await promisify(execFile)(
       this.program('launch'),
       [rounds, tasks, uid, prefix, ...command],

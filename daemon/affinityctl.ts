@@ -1,5 +1,14 @@
 #!/usr/bin/env node
-import { main } from '../src/cli/main.ts';
-import { buildProgram } from '../src/cli/program.ts';
+// Runs commands.ts from the code cache that the build made, since parsing it would take as long as
+// Node's own start. V8 passes over a cache that another Node made.
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { compileFunction } from 'node:vm';
 
-await main(buildProgram());
+const filename = join(dirname(import.meta.filename), 'commands.cjs');
+const run = compileFunction(readFileSync(filename, 'utf8'), ['require', '__filename'], {
+  filename,
+  cachedData: readFileSync(`${filename}.cache`),
+}) as (require: NodeJS.Require, filename: string) => void;
+run(createRequire(filename), filename);

@@ -27,6 +27,5 @@ const program = new Command('affinityd')
     },
   );
 
-await main(program);
-// Without waiting for a child or a read that is stuck in the kernel.
-process.exit();
+// Exits without waiting for a child that is stuck in the kernel.
+void main(program).then(() => process.exit());

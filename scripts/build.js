@@ -3,6 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { compileFunction } from 'node:vm';
 
 process.chdir(join(import.meta.dirname, '..'));
 
@@ -43,22 +44,27 @@ async function bundle() {
   rmSync('dist', { recursive: true, force: true });
   const { metafile } = await build({
     metafile: true,
-    entryPoints: ['daemon/affinityd.ts', 'daemon/affinityctl.ts', 'daemon/nvml-probe.ts'],
+    entryPoints: ['affinityd', 'affinityctl', 'commands', 'nvml-probe'].map(
+      (name) => `daemon/${name}.ts`,
+    ),
     outdir: 'dist',
     bundle: true,
-    // Each command loads only the chunks that it needs.
-    splitting: true,
+    // One CommonJS file starts faster than many ES modules, and a command's code still runs lazily.
+    outExtension: { '.js': '.cjs' },
     minifyWhitespace: true,
     lineLimit: 200,
     alias: Object.fromEntries(UNBUNDLED.map((name) => [name, './scripts/unbundled.cjs'])),
-    format: 'esm',
+    format: 'cjs',
     platform: 'node',
     target: 'node20.19',
-    // Bundled CommonJS libraries call require() for Node's own modules.
-    banner: {
-      js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
-    },
+    define: { 'import.meta.filename': '__filename' },
   });
+  const { cachedData } = compileFunction(
+    readFileSync('dist/commands.cjs', 'utf8'),
+    ['require', '__filename'],
+    { produceCachedData: true },
+  );
+  writeFileSync('dist/commands.cjs.cache', cachedData);
   writeFileSync('dist/third-party-licences.txt', licencesOf(Object.keys(metafile.inputs)));
 }
 

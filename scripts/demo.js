@@ -15,7 +15,7 @@ const REPORT =
 function show(title, args, expectedStatus = 0) {
   console.log(`\n## ${title}\n$ affinityctl ${args.join(' ').replace(REPORT, '...')}`);
   const env = { ...process.env, AFFINITY_SOCKET: socket };
-  const { status } = spawnSync(process.execPath, [dist('affinityctl.js'), ...args], {
+  const { status } = spawnSync(process.execPath, [dist('affinityctl.cjs'), ...args], {
     env,
     stdio: 'inherit',
   });
@@ -27,7 +27,7 @@ const twoTasks = (spec) => ['run', '--tasks', '2', '--bind', spec, '--', 'sh', '
 writeFileSync(config, '');
 const daemon = spawn(
   process.execPath,
-  [dist('affinityd.js'), '--config', config, '--socket', socket, '--state-dir', folder],
+  [dist('affinityd.cjs'), '--config', config, '--socket', socket, '--state-dir', folder],
   { stdio: ['ignore', 'pipe', 'inherit'] },
 );
 const exited = once(daemon, 'exit');

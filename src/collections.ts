@@ -23,3 +23,8 @@ export function cyclic<T>(items: readonly T[], index: number): T {
   if (item === undefined) throw new RangeError('cannot pick from an empty list');
   return item;
 }
+
+/** Whether two lists hold the very same items. */
+export function areSame(a: readonly unknown[], b: readonly unknown[]): boolean {
+  return a.length === b.length && a.every((item, index) => item === b[index]);
+}

@@ -53,6 +53,17 @@ void SetAffinity(const Napi::CallbackInfo &info) {
   }
 }
 
+// For files of /proc and of cgroups. Undefined where the process or cgroup is gone.
+Napi::Value ReadKernelFile(const Napi::CallbackInfo &info) {
+  const std::string path = info[0].As<Napi::String>();
+  std::string text;
+  const int error = ReadInto(path, text);
+  if (error == 0) return Napi::String::New(info.Env(), text);
+  const bool gone = error == ENOENT || error == ESRCH || error == ENODEV || error == ENOTDIR;
+  if (gone) return info.Env().Undefined();
+  throw SystemError(info.Env(), path.c_str(), error);
+}
+
 Napi::Value PeerCredentials(const Napi::CallbackInfo &info) {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -94,13 +105,13 @@ void SendDatagram(const Napi::CallbackInfo &info) {
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("getAffinity", Napi::Function::New<GetAffinity>(env));
   exports.Set("setAffinity", Napi::Function::New<SetAffinity>(env));
+  exports.Set("readKernelFile", Napi::Function::New<ReadKernelFile>(env));
   exports.Set("peerCredentials", Napi::Function::New<PeerCredentials>(env));
   exports.Set("peerHungUp", Napi::Function::New<PeerHungUp>(env));
   exports.Set("sendDatagram", Napi::Function::New<SendDatagram>(env));
   exports.Set("queryNvml", Napi::Function::New<QueryNvml>(env));
   exports.Set("readFiles", Napi::Function::New<MapInBackground<ReadFile>::Call>(env));
   exports.Set("groupByMask", Napi::Function::New<MapInBackground<GroupByMask>::Call>(env));
-  exports.Set("groupFilesByMask", Napi::Function::New<MapInBackground<GroupFileByMask>::Call>(env));
   return exports;
 }
 

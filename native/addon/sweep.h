@@ -14,15 +14,22 @@
 
 #include "cpu_mask.h"
 
+// Returns 0, or an errno value.
+inline int ReadInto(const std::string &path, std::string &text) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return errno;
+  char chunk[16384];
+  ssize_t length;
+  while ((length = read(fd, chunk, sizeof chunk)) > 0) text.append(chunk, length);
+  const int error = length < 0 ? errno : 0;
+  close(fd);
+  return error;
+}
+
 // Empty where the file cannot be read, which mostly means that its process or cgroup is gone.
 inline std::string ReadFile(const std::string &path) {
   std::string text;
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return text;
-  char chunk[16384];
-  for (ssize_t length; (length = read(fd, chunk, sizeof chunk)) > 0;) text.append(chunk, length);
-  close(fd);
-  return text;
+  return ReadInto(path, text) == 0 ? text : "";
 }
 
 // Turns a list of thread ids into one line for each mask: the mask in hexadecimal, then its
@@ -44,8 +51,6 @@ inline std::string GroupByMask(const std::string &tids) {
   for (const auto &group : groups) lines.append(group.second).append("\n");
   return lines;
 }
-
-inline std::string GroupFileByMask(const std::string &path) { return GroupByMask(ReadFile(path)); }
 
 // A JavaScript function from an array of strings to a promise of each one's `Transform`.
 template <std::string (*Transform)(const std::string &)>

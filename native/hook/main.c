@@ -57,11 +57,15 @@ static int task_prolog(void) {
   const char *pid = getenv("SLURM_TASK_PID"), *handled = getenv(HANDLED_VARIABLE);
   if (handled) unset(NULL, HANDLED_VARIABLE);
   if (!pid || (handled && strcmp(handled, pid) == 0)) return EXIT_SUCCESS;
-  if (getenv(REQUEST_VARIABLE) && in_script_step()) unsetenv(REQUEST_VARIABLE);
+  // The look at our cgroup costs a tenth of a launch, so srun's own tasks take it only if refused.
+  const char *step = getenv("SLURM_STEP_ID");
+  const bool is_sruns = step && strtoul(step, NULL, 10) < FIRST_SCRIPT_STEP;
+  if (!is_sruns && getenv(REQUEST_VARIABLE) && in_script_step()) unsetenv(REQUEST_VARIABLE);
 
   const struct daemon daemon = find_daemon();
   const struct task task = {strtoul(pid, NULL, 10), variable, {set, unset, print, NULL, NULL}};
-  return task_bind(&daemon, &task) == TASK_REFUSED ? EXIT_FAILURE : EXIT_SUCCESS;
+  return task_bind(&daemon, &task) == TASK_REFUSED && !in_script_step() ? EXIT_FAILURE
+                                                                        : EXIT_SUCCESS;
 }
 
 // Whatever happens, this succeeds: a failing Prolog or Epilog drains the node.

@@ -11,6 +11,9 @@
 // The plugin sets it to the task's pid, so that the TaskProlog does not ask again.
 #define HANDLED_VARIABLE "AFFINITY_HANDLED"
 
+// Step ids from here up stand for the batch, extern and interactive steps.
+#define FIRST_SCRIPT_STEP 0xfffffff0UL
+
 struct task {
   unsigned long pid;
   // One of the task's variables, or NULL. The result need only last until the next call.

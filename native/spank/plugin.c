@@ -19,7 +19,6 @@ SPANK_PLUGIN(affinity, 1)
 // Slurm cuts its lists of cores to fit a buffer of this size, without a word.
 enum { CORE_LIST_BYTES = 1024, MAX_VARIABLE_BYTES = 1 << 18 };
 static const uint32_t BATCH_STEP = 0xfffffffb, EXTERN_STEP = 0xfffffffc;
-static const uint32_t FIRST_SCRIPT_STEP = 0xfffffff0;
 
 // One slurmstepd serves one step, so these are the step's.
 static char *option_spec;

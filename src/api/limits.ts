@@ -30,14 +30,15 @@ const TOO_MANY = new Problem(
 const BODY = JSON.stringify({ status: 429, code: TOO_MANY.code, detail: TOO_MANY.message });
 const REFUSAL = `HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\ncontent-type: application/problem+json\r\ncontent-length: ${BODY.length}\r\n\r\n${BODY}`;
 
-/** What one user has of the daemon. Each runs one request a turn of the event loop. */
+/** What one user has of the daemon. Their requests run one at a time, a turn of the event loop apart. */
 class Account {
   readonly sockets = new Set<Socket>();
   pendingBytes = 0;
   #tokens: number;
   #countedAt = performance.now();
   #refusals = 0;
-  readonly #waiting: (() => void)[] = [];
+  /** Undefined while the user's next request may run at once. */
+  #waiting: (() => void)[] | undefined;
 
   constructor(private readonly limits: Limits) {
     this.#tokens = limits.burst;
@@ -58,24 +59,33 @@ class Account {
   }
 
   inTurn(proceed: () => void): void {
-    if (this.#waiting.push(proceed) === 1) this.#serveNext();
+    if (this.#waiting) {
+      this.#waiting.push(proceed);
+      return;
+    }
+    this.#waiting = [];
+    this.#serveNext();
+    proceed();
   }
 
-  /** Promises that a request resolves at once run between the two, and so are timed with it. */
+  /** A request is timed to the next turn, which takes in the promises that it resolves at once. */
   #serveNext(): void {
-    let start = 0;
     setImmediate(() => {
-      start = performance.now();
-      this.#waiting[0]?.();
-    });
-    setImmediate(() => {
-      const took = performance.now() - start;
-      const next = () => {
-        this.#waiting.shift();
-        if (this.#waiting.length > 0) this.#serveNext();
-      };
-      if (took > SLOW_MS && this.#waiting.length > 1) setTimeout(next, took);
-      else next();
+      const proceed = this.#waiting?.shift();
+      if (!proceed) {
+        this.#waiting = undefined;
+        return;
+      }
+      const start = performance.now();
+      proceed();
+      setImmediate(() => {
+        const took = performance.now() - start;
+        if (took > SLOW_MS)
+          setTimeout(() => {
+            this.#serveNext();
+          }, took);
+        else this.#serveNext();
+      });
     });
   }
 }

@@ -16,10 +16,10 @@ export interface Launch {
   readonly environment: TaskEnvironment;
   readonly presentCpus: CpuSet;
   readonly visibleGpus: readonly VisibleGpu[];
-  /** The NUMA nodes that its cpuset allows. */
-  readonly allowedMemory: NumaSet;
-  /** Why it has no cpuset of its own, if it has none. */
-  readonly whyNoCpuset: string | undefined;
+  /** The NUMA nodes that its cpuset allows. Read only where `mem_local` needs them. */
+  readonly allowedMemory: () => NumaSet;
+  /** Why it has no cpuset of its own, if it has none. Asked only where one would be written. */
+  readonly whyNoCpuset: () => string | undefined;
   /** Whether the client sets a memory policy inside the task, which a TaskProlog cannot. */
   readonly setsMemoryPolicy: boolean;
 }
@@ -29,6 +29,8 @@ export interface Binding {
   /** The NUMA nodes for `mem_local`. */
   readonly memory: NumaSet | undefined;
   readonly hold: Hold;
+  /** Whether its cpuset is ours to write. */
+  readonly ownsCgroup: boolean;
   /** Why a requested fence became `repair`. */
   readonly whyNotFenced: string | undefined;
   /** Why `mem_local` was not applied. */
@@ -39,10 +41,12 @@ export interface Binding {
 export function decideBinding(machine: Machine, launch: Launch, plan: Plan): Binding {
   const { spec } = plan;
   const cpus = (spec.placement && plan.tasks[launch.localId]?.cpus) ?? launch.presentCpus;
-  const whyNotFenced = spec.hold === 'fence' ? launch.whyNoCpuset : undefined;
-  const hold = whyNotFenced === undefined ? spec.hold : 'repair';
   const wantsMemory = spec.flags.has('mem_local');
-  const whyNoMemory = wantsMemory && !launch.setsMemoryPolicy ? launch.whyNoCpuset : undefined;
+  const wantsCpuset = spec.hold === 'fence' || wantsMemory;
+  const whyNoCpuset = wantsCpuset ? launch.whyNoCpuset() : undefined;
+  const whyNotFenced = spec.hold === 'fence' ? whyNoCpuset : undefined;
+  const hold = whyNotFenced === undefined ? spec.hold : 'repair';
+  const whyNoMemory = wantsMemory && !launch.setsMemoryPolicy ? whyNoCpuset : undefined;
 
   if (spec.flags.has('strict')) {
     if (whyNotFenced) throw cannotHold(`fence, as ${whyNotFenced}. Add "repair", or drop "strict"`);
@@ -54,7 +58,8 @@ export function decideBinding(machine: Machine, launch: Launch, plan: Plan): Bin
   checkMemoryBinding(machine, launch, tasks);
 
   const memory = wantsMemory && !whyNoMemory ? memoryFor(machine, launch, cpus) : undefined;
-  return { cpus, memory, hold, whyNotFenced, whyNoMemory };
+  const ownsCgroup = wantsCpuset && whyNoCpuset === undefined;
+  return { cpus, memory, hold, ownsCgroup, whyNotFenced, whyNoMemory };
 }
 
 /** Refuses the specs that mean nothing until the step's CPUs are known. */
@@ -76,7 +81,8 @@ export function spreadsTasks({ placement, flags }: Spec): boolean {
   return placement?.kind === 'cores' || placement?.kind === 'threads';
 }
 
-function memoryFor({ topology }: Machine, { allowedMemory }: Launch, cpus: CpuSet): NumaSet {
+function memoryFor({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet {
+  const allowedMemory = launch.allowedMemory();
   const local = localMemory(topology, cpus).intersect(allowedMemory);
   if (local.isEmpty) {
     throw cannotHold(`mem_local: CPU ${cpus} has no memory among NUMA nodes ${allowedMemory}`);

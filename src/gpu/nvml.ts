@@ -22,7 +22,7 @@ export function usesNvml({ xml, sysroot, nvml }: Sources): boolean {
 export function askNvml({ topology, sys }: Hardware, { nvml }: Sources): Promise<Sighting> {
   const { nvml_library: library = DEFAULT_LIBRARY, nvml_timeout: seconds = DEFAULT_TIMEOUT_S } =
     nvml ?? {};
-  const probe = createRequire(import.meta.url).resolve('#dist/nvml-probe.js');
+  const probe = createRequire(import.meta.filename).resolve('#dist/nvml-probe.cjs');
   // The answer comes on descriptor 3, because the library may print on the others.
   const child = spawn(process.execPath, [probe, library], {
     stdio: ['ignore', 'ignore', 'ignore', 'pipe'],

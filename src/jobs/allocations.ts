@@ -45,28 +45,30 @@ export interface Registered {
 
 /** What root has told us of jobs and steps. A registration ends with that run of its job. */
 export class Allocations {
+  /** Grows with every change. */
+  version = 0;
   #byJob: Map<string, [string, Registration][]> | undefined;
 
   constructor(private readonly store: Store<Registration>) {}
 
   /** Adds to what is known: a site's prolog and our hook may each tell a part. */
-  async register(news: Registration): Promise<void> {
+  register(news: Registration): void {
     const key = `${news.job}.${news.step ?? ''}@${news.node ?? ''}`;
     const known = this.store.entries.get(key);
     const sameRun = known?.inode === undefined || known.inode === news.inode;
     const given = Object.entries<unknown>(news).filter(([, value]) => value !== undefined);
     const [oldest] = this.store.entries.keys();
-    if (oldest && this.store.entries.size >= MAX_REGISTRATIONS) void this.#change(oldest);
-    await this.#change(key, {
+    if (oldest && this.store.entries.size >= MAX_REGISTRATIONS) this.#change(oldest);
+    this.#change(key, {
       ...(sameRun ? known : {}),
       ...Object.fromEntries(given),
       job: news.job,
     });
   }
 
-  async forget(job: string, node: string | undefined): Promise<void> {
+  forget(job: string, node: string | undefined): void {
     const ended = this.#entriesOf(job).filter(([, entry]) => isSameNode(entry.node, node));
-    await Promise.all(ended.map(([key]) => this.#change(key)));
+    for (const [key] of ended) this.#change(key);
   }
 
   of(run: JobRun, step?: string): Registered {
@@ -99,9 +101,8 @@ export class Allocations {
         ?.find(
           (r) => describes(entry, r) && (!entry.step || r.steps.some((s) => s.name === entry.step)),
         );
-      if (entry.inode !== undefined && !run) void this.#change(key);
-      else if (entry.inode === undefined && run)
-        void this.#change(key, { ...entry, inode: run.inode });
+      if (entry.inode !== undefined && !run) this.#change(key);
+      else if (entry.inode === undefined && run) this.#change(key, { ...entry, inode: run.inode });
     }
   }
 
@@ -110,9 +111,11 @@ export class Allocations {
     return this.#byJob.get(job) ?? [];
   }
 
-  #change(key: string, entry?: Registration): Promise<void> {
+  #change(key: string, entry?: Registration): void {
+    this.version++;
     this.#byJob = undefined;
-    return entry ? this.store.set(key, entry) : this.store.delete(key);
+    if (entry) this.store.set(key, entry);
+    else this.store.delete(key);
   }
 }
 

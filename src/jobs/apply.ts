@@ -16,6 +16,8 @@ export async function applyIntent(
   cpusets: Hierarchy,
   intent: Intent,
   hasThreads: boolean,
+  /** Throws if the binding is no longer wanted, once the slow writes are done. */
+  confirm?: () => void,
 ): Promise<void> {
   const { cgroup, cpus, memory } = intent;
   const undoCpusets: Undo[] = [];
@@ -29,6 +31,7 @@ export async function applyIntent(
     if (intent.hold === 'fence') await setCpuset(cpusets, cgroup, 'cpus', cpus, undoCpusets);
     if (intent.ownsCgroup && memory) await setCpuset(cpusets, cgroup, 'mems', memory, undoCpusets);
 
+    if (undoCpusets.length > 0) confirm?.();
     if (!isAlive(intent)) throw new Error('the process has exited');
     for (const tid of threads) {
       const granted = bindThread(tid, cpus) ?? cpus;
@@ -41,6 +44,7 @@ export async function applyIntent(
         .then(undo)
         .catch(() => undefined);
     }
+    if (error instanceof Problem) throw error;
     throw new Problem('kernel-refused', `the kernel refused the binding: ${messageOf(error)}`);
   }
 }

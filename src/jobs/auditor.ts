@@ -1,8 +1,8 @@
-import { basename } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { groupBy } from '../collections.ts';
 import type { Config } from '../config.ts';
 import type { Obstacle } from '../findings/drift.ts';
+import type { Finding } from '../findings/finding.ts';
 import { JobRecord, mergeReports } from '../findings/job-record.ts';
 import { isRunning, tasksOf, type ObservedJob, type ObservedTask } from '../findings/observed.ts';
 import type { Pile } from '../findings/pile-up.ts';
@@ -11,16 +11,16 @@ import { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
 import { messageOf, Problem } from '../problem.ts';
 import type { Allocations } from './allocations.ts';
-import { Census, type NamedJobFolder } from './census.ts';
+import { Census } from './census.ts';
 import { diagnoseJob, diagnoseOverlaps } from './diagnose.ts';
 import type { History } from './history.ts';
 import type { Intent, Intents } from './intent.ts';
-import { Keeper } from './keeper.ts';
+import { Keeper, needsWork } from './keeper.ts';
 import type { LiveNode, NodeView } from './live-node.ts';
 import { LoadProbe } from './load-probe.ts';
 import { MemoryProbe } from './memory-probe.ts';
 import { giveWay, sliceIsOver } from './pacer.ts';
-import type { Registry } from './registry.ts';
+import type { RegisteredJob, Registry } from './registry.ts';
 import { respread, type Move } from './respread.ts';
 import { TaskProfiles } from './task-profiles.ts';
 
@@ -47,6 +47,10 @@ export class Auditor {
   readonly #keeper: Keeper;
   readonly #load: LoadProbe;
   readonly #memory: MemoryProbe;
+  /** The census gives the same objects while nothing changes; these three skip the work then. */
+  #remembered: readonly ObservedJob[] | undefined;
+  #inPlace: readonly ObservedJob[] | undefined;
+  readonly #diagnoses = new WeakMap<ObservedJob, Finding[]>();
 
   constructor(private readonly parts: AuditorParts) {
     const slowReads = new SlowReads();
@@ -92,17 +96,11 @@ export class Auditor {
     // Taken before the scan, so that the kernel is never judged by news that came after it.
     const intents = [...this.parts.intents.entries.values()];
     const registrations = allocations.snapshot();
-    const folders: NamedJobFolder[] = [];
-    for (const folder of await registry.jobs(node.cgroups)) {
-      const id = folder.id ?? (await node.cgroups.jobId(...folder.steps));
-      folders.push({
-        ...folder,
-        id: id ?? this.records.get(folder.path)?.job.id ?? basename(folder.path),
-      });
-    }
+    const folders = await registry.jobs(node.cgroups);
     allocations.reconcile(registrations, folders);
     const jobs = await this.#census.take(node, folders, intents);
-    await this.#remember(node, jobs, intents);
+    if (jobs !== this.#remembered) await this.#remember(node, jobs, intents);
+    this.#remembered = jobs;
     return { jobs, folders, intents };
   }
 
@@ -124,7 +122,7 @@ export class Auditor {
       if (sliceIsOver()) await giveWay();
       const key = String(intent.pid);
       const isCurrent = this.parts.intents.entries.get(key) === intent;
-      if (isCurrent && !isAlive(intent)) void this.parts.intents.delete(key);
+      if (isCurrent && !isAlive(intent)) this.parts.intents.delete(key);
     }
   }
 
@@ -141,17 +139,21 @@ export class Auditor {
   async #hold(
     { cgroups }: NodeView,
     jobs: readonly ObservedJob[],
-    folders: readonly NamedJobFolder[],
+    folders: readonly RegisteredJob[],
     intents: readonly Intent[],
   ): Promise<Map<ObservedTask, Obstacle>> {
     const obstacles = new Map<ObservedTask, Obstacle>();
+    this.#keeper.startRound();
+    if (jobs === this.#inPlace) return obstacles;
+    this.#inPlace = jobs;
     const byPid = new Map(intents.map((intent) => [intent.pid, intent]));
     const allLeaves = folders.flatMap((job) => job.steps.flatMap((step) => step.leaves));
     const leaves = new Map(allLeaves.map((leaf) => [leaf.path, leaf]));
     for (const job of jobs) {
       for (const task of tasksOf(job)) {
         const intent = byPid.get(task.pid);
-        if (!intent || !this.#keeper.needsWork(intent, task, leaves.get(intent.cgroup))) continue;
+        if (!intent || !needsWork(intent, task, leaves.get(intent.cgroup))) continue;
+        this.#inPlace = undefined;
         const { repaired, obstacle } = await this.#keeper.hold(cgroups, intent, task);
         if (obstacle) obstacles.set(task, obstacle);
         const record = this.records.get(job.key);
@@ -176,8 +178,13 @@ export class Auditor {
       if (sliceIsOver()) await giveWay();
       const { job } = record;
       const pile = piles.get(job.key);
+      const isPlain = !pile && obstacles.size === 0;
+      const own =
+        (isPlain ? this.#diagnoses.get(job) : undefined) ??
+        diagnoseJob(node, job, { obstacles, pile });
+      if (isPlain) this.#diagnoses.set(job, own);
       const suspicions = [
-        ...diagnoseJob(node, job, { obstacles, pile }),
+        ...own,
         ...this.#memory.findingsOf(job),
         ...(shared.get(job.key) ?? []).map(([, finding]) => finding),
       ];

@@ -62,7 +62,7 @@ export class Binder {
     const node = await this.node.current();
     const target = identifyTarget(node.cgroups, caller, request.pid);
     const { step } = target.location;
-    const job = step && (await node.cgroups.jobId(step));
+    const job = step && (await node.cgroups.jobId(step.job, [step]));
     if (step && job) await this.site?.registrar.confine(node, step, job);
     return {
       ...(await this.#answer({ node, caller, target, job, request })),
@@ -98,9 +98,9 @@ export class Binder {
   async #bindBy(specText: string, call: Call): Promise<Outcome> {
     const { node, target, job, request } = call;
     const { step, cpusetPath } = target.location;
-    const registered =
-      step && job ? this.site?.registrar.registeredCpus(node, step, job) : undefined;
-    const launch = readLaunch(node, target, request, registered?.stepCpus);
+    const registered = () =>
+      step && job ? this.site?.registrar.registeredCpus(node, step, job).stepCpus : undefined;
+    const launch = readLaunch(node, target, request, registered);
     if (launch.step.cpusUnknown) requireKnownStep(specText);
     const stepPlan = this.#plan(node, await this.#withGpus(launch, target, specText), specText);
     const binding = decideBinding(node, launch, stepPlan);
@@ -115,7 +115,7 @@ export class Binder {
       whyNotFenced: binding.whyNotFenced,
       applied: false,
       cgroup: cpusetPath,
-      ownsCgroup: launch.whyNoCpuset === undefined,
+      ownsCgroup: binding.ownsCgroup,
       job: job ?? `run-${target.parent}`,
       step: step?.path,
       stepCpus: launch.step.cpusUnknown ? undefined : launch.step.cpus,
@@ -141,16 +141,21 @@ export class Binder {
     const key = String(intent.pid);
     const previous = this.intents.entries.get(key);
     requireWaiting(caller);
+    this.intents.set(key, intent);
     try {
-      await this.intents.set(key, intent);
-      requireWaiting(caller);
-      await applyIntent(node.cgroups.cpusets, intent, target.threads > 1);
+      await applyIntent(node.cgroups.cpusets, intent, target.threads > 1, () => {
+        requireWaiting(caller);
+      });
     } catch (error) {
-      await (previous ? this.intents.set(key, previous) : this.intents.delete(key));
+      if (previous) this.intents.set(key, previous);
+      else this.intents.delete(key);
       throw error;
     }
-    // Not waited for: if this line is lost, a restart only applies the intent once more.
-    void this.intents.set(key, { ...intent, applied: true });
+    // After the answer. If this line is lost, a restart only applies the intent once more.
+    setImmediate(() => {
+      if (this.intents.entries.get(key) === intent)
+        this.intents.set(key, { ...intent, applied: true });
+    });
   }
 
   /** Every task of a step asks the same question. */

@@ -1,35 +1,32 @@
 import { basename } from 'node:path';
-import { groupBy } from '../collections.ts';
-import { isRunning } from '../findings/observed.ts';
+import { areSame, groupBy } from '../collections.ts';
+import { isRunning, tasksOf } from '../findings/observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from '../findings/observed.ts';
 import { IdSet } from '../ids/id-set.ts';
-import { parseSample, sampleCgroups, type Sample } from '../linux/sweep.ts';
+import type { Sample } from '../linux/sweep.ts';
 import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { taskPlugins } from '../slurm/site-facts.ts';
 import { gpusAt, visibleGpus } from '../slurm/task-gpus.ts';
 import type { Gpu } from '../topology/devices.ts';
 import type { Allocations, JobRun } from './allocations.ts';
-import { findOwners, splitByOwner, type Owners } from './ancestry.ts';
-import type { JobFolder, Leaf, StepFolder } from './cgroup-tree.ts';
+import type { Leaf, StepFolder } from './cgroup-tree.ts';
 import type { Intent } from './intent.ts';
+import { LeafSampler } from './leaf-sampler.ts';
 import type { NodeView } from './live-node.ts';
 import { giveWay, sliceIsOver } from './pacer.ts';
 import { boundTask, sampleProcessTrees } from './process-trees.ts';
+import type { RegisteredJob } from './registry.ts';
 import type { Profile, TaskProfiles } from './task-profiles.ts';
 
-/** What was worked out about a leaf, which holds while its threads and its step's intents do. */
-interface Attribution {
-  readonly sample: Sample;
-  readonly boundPids: string;
-  readonly owners: Owners;
-  readonly tasks: ReadonlyMap<number, readonly ThreadGroup[]>;
-}
+type ThreadsByTask = Map<number, readonly ThreadGroup[]>;
 
-export type NamedJobFolder = JobFolder & JobRun;
-
-/** Finds every task's threads and their masks, and puts beside them what was intended. */
+/**
+ * Finds every task's threads and their masks, and puts beside them what was intended. While
+ * nothing changes it gives the very same list, so that its callers can skip their work too.
+ */
 export class Census {
-  #attributions = new Map<string, Attribution>();
+  readonly #sampler = new LeafSampler();
+  #last: { readonly inputs: readonly unknown[]; readonly jobs: ObservedJob[] } | undefined;
 
   constructor(
     private readonly profiles: TaskProfiles,
@@ -38,61 +35,70 @@ export class Census {
 
   async take(
     node: NodeView,
-    folders: readonly NamedJobFolder[],
+    folders: readonly RegisteredJob[],
     intents: readonly Intent[],
   ): Promise<ObservedJob[]> {
+    const leaves = folders.flatMap((job) => job.steps.flatMap((step) => step.leaves));
+    const samples = await this.#sampler.sample(leaves);
+    const inputs = [
+      node,
+      this.profiles.version,
+      this.allocations.version,
+      ...folders,
+      ...intents,
+      ...samples,
+    ];
+    if (this.#last && areSame(this.#last.inputs, inputs)) return this.#last.jobs;
+
+    const sampleOf = new Map(leaves.map((leaf, index) => [leaf, samples[index] ?? '']));
     const byStep = groupBy(intents, (intent) => intent.step);
-    await this.#attribute(folders, byStep);
     const jobs = new Map<string, ObservedJob>();
     for (const folder of folders) {
       const steps: ObservedStep[] = [];
       for (const step of folder.steps) {
-        if (sliceIsOver()) await giveWay();
-        steps.push(this.#observeStep(node, folder, step, byStep.get(step.path) ?? []));
+        const own = byStep.get(step.path) ?? [];
         byStep.delete(step.path);
+        steps.push(
+          this.#observeStep(node, folder, step, own, await this.#threadsOf(step, own, sampleOf)),
+        );
       }
       jobs.set(folder.path, this.#observeJob(node, folder, steps));
     }
     // A step can come and go between two audits, and leave only its intents.
     for (const [path, orphans] of byStep) if (path) addEndedStep(node, jobs, path, orphans);
-    const outside = await this.#observeOutsideSlurm(node, byStep.get(undefined) ?? []);
-    return [...jobs.values(), ...outside];
+    const all = [
+      ...jobs.values(),
+      ...(await this.#observeOutsideSlurm(node, byStep.get(undefined) ?? [])),
+    ];
+    // The samples speak only for tasks that run in these cgroups.
+    const isCovered = byStep.size === 0 && all.every((job) => tasksOf(job).every(isRunning));
+    this.#last = isCovered ? { inputs, jobs: all } : undefined;
+    return all;
   }
 
-  async #attribute(
-    folders: readonly JobFolder[],
-    intents: ReadonlyMap<string | undefined, readonly Intent[]>,
-  ): Promise<void> {
-    const steps = folders.flatMap((job) => job.steps);
-    const files = steps.flatMap((step) => step.leaves.map((leaf) => leaf.threadsFile));
-    const samples = files.length === 0 ? [] : await sampleCgroups(files);
-    const attributions = new Map<string, Attribution>();
-    let next = 0;
-    for (const step of steps) {
-      const bound = intents.get(step.path) ?? [];
-      const boundPids = bound.map((intent) => intent.pid).join();
-      for (const leaf of step.leaves) {
-        const sample = samples[next++] ?? '';
-        const last = this.#attributions.get(leaf.path);
-        const known = last?.boundPids === boundPids ? last : undefined;
-        if (known?.sample === sample) attributions.set(leaf.path, known);
-        else {
-          if (sliceIsOver()) await giveWay();
-          const found = await attributeLeaf(leaf, parseSample(sample), bound, known?.owners);
-          attributions.set(leaf.path, { sample, boundPids, ...found });
-        }
-      }
-    }
-    this.#attributions = attributions;
-  }
-
-  #observeStep(node: NodeView, job: JobRun, step: StepFolder, intents: Intent[]): ObservedStep {
-    const threads = new Map<number, readonly ThreadGroup[]>();
-    for (const { path } of step.leaves) {
-      for (const [pid, groups] of this.#attributions.get(path)?.tasks ?? []) {
+  async #threadsOf(
+    step: StepFolder,
+    intents: readonly Intent[],
+    samples: ReadonlyMap<Leaf, Sample>,
+  ): Promise<ThreadsByTask> {
+    const boundPids = intents.map((intent) => intent.pid).join();
+    const threads: ThreadsByTask = new Map();
+    for (const leaf of step.leaves) {
+      if (sliceIsOver()) await giveWay();
+      const tasks = await this.#sampler.tasksIn(leaf, samples.get(leaf) ?? '', intents, boundPids);
+      for (const [pid, groups] of tasks)
         threads.set(pid, threads.get(pid)?.concat(groups) ?? groups);
-      }
     }
+    return threads;
+  }
+
+  #observeStep(
+    node: NodeView,
+    job: JobRun,
+    step: StepFolder,
+    intents: readonly Intent[],
+    threads: ThreadsByTask,
+  ): ObservedStep {
     const tasks = intents.map((intent) => {
       const groups = threads.get(intent.pid);
       threads.delete(intent.pid);
@@ -120,7 +126,7 @@ export class Census {
     return { pid, uid, name, localId, cpusPerTask, intended, groups, gpus: gpusOf(node, profile) };
   }
 
-  #observeJob(node: NodeView, folder: NamedJobFolder, steps: ObservedStep[]): ObservedJob {
+  #observeJob(node: NodeView, folder: RegisteredJob, steps: ObservedStep[]): ObservedJob {
     const { path, id, base, cpuset } = folder;
     const { uid, cpus, gpus: indices } = this.allocations.of(folder);
     const gpus = indices ? gpusAt(node, indices).filter((gpu) => gpu !== undefined) : undefined;
@@ -157,24 +163,6 @@ export class Census {
       return { key, id, base: undefined, uid, present: true, ...allotment, steps };
     });
   }
-}
-
-/** A leaf that Slurm made for one task needs no ancestry, unless that task bound others. */
-async function attributeLeaf(
-  leaf: Leaf,
-  groups: ThreadGroup[],
-  intents: readonly Intent[],
-  known: Owners | undefined,
-): Promise<Pick<Attribution, 'owners' | 'tasks'>> {
-  const [only, ...others] = leaf.isTasks
-    ? intents.filter(({ cgroup }) => cgroup === leaf.path)
-    : [];
-  const isThere = (pid: number) => groups.some((group) => group.tids.includes(pid));
-  if (only?.ownsCgroup && others.length === 0 && isThere(only.pid)) {
-    return { owners: new Map(), tasks: new Map([[only.pid, groups]]) };
-  }
-  const owners = await findOwners(groups, (pid) => intents.some((i) => i.pid === pid), known);
-  return { owners, tasks: splitByOwner(groups, owners) };
 }
 
 function addEndedStep(

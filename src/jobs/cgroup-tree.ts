@@ -144,7 +144,7 @@ export class CgroupTree {
 
   #watchJob(job: string, folder: string): void {
     const watched = this.#watches.add(this.hierarchy.folder(folder), (isEntry, name) => {
-      if (!isEntry && !name.startsWith('cpuset.')) return;
+      if (!isEntry && !/^(cpuset\.|tasks|cgroup\.(procs|threads))/.test(name)) return;
       this.#changedJobs.add(job);
       this.onChange();
     });

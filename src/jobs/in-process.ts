@@ -4,7 +4,7 @@ import { loadConfig } from '../linux/config-file.ts';
 import type { Log } from '../log.ts';
 import { Binder } from './binder.ts';
 import type { Intent, Intents } from './intent.ts';
-import { Keeper } from './keeper.ts';
+import { Keeper, needsWork } from './keeper.ts';
 import type { BindRequest } from './launch-facts.ts';
 import { LiveNode } from './live-node.ts';
 import { boundTask, sampleProcessTrees } from './process-trees.ts';
@@ -19,8 +19,8 @@ export async function bindInProcess(): Promise<(request: BindRequest) => Promise
   const entries = new Map<string, Intent>();
   const intents: Intents = {
     entries,
-    set: (pid, intent) => Promise.resolve(void entries.set(pid, intent)),
-    delete: (pid) => Promise.resolve(void entries.delete(pid)),
+    set: entries.set.bind(entries),
+    delete: entries.delete.bind(entries),
   };
   // The tasks must outlive any failure to hold them.
   holdForever(node, intents, config.audit.interval * 1000).catch(ignore);
@@ -33,12 +33,12 @@ async function holdForever(node: LiveNode, intents: Intents, intervalMs: number)
   const keeper = new Keeper(intents, SILENT);
   for (;;) {
     await delay(intervalMs, undefined, { ref: false });
+    keeper.startRound();
     const held = [...intents.entries.values()];
     const samples = await sampleProcessTrees(held, (pid) => intents.entries.has(String(pid)));
     for (const [index, intent] of held.entries()) {
       const task = boundTask(intent, samples[index] ?? []);
-      if (keeper.needsWork(intent, task, undefined))
-        await keeper.hold(node.view.cgroups, intent, task);
+      if (needsWork(intent, task)) await keeper.hold(node.view.cgroups, intent, task);
     }
   }
 }

@@ -19,7 +19,7 @@ export interface Intent extends ProcessId {
   readonly applied: boolean;
   /** Its cgroup in the cpuset hierarchy. */
   readonly cgroup: string;
-  /** Whether that cgroup is this task's alone. Only then do we ever write to it. */
+  /** Whether we write to that cgroup, which we do only where it is this task's alone. */
   readonly ownsCgroup: boolean;
   /** The job's id, or `run-PID` after its parent where it is in no job's cgroup. */
   readonly job: string;

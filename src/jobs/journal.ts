@@ -1,6 +1,6 @@
-import { mkdir, open, readFile, rename, type FileHandle } from 'node:fs/promises';
+import { appendFileSync, closeSync, mkdirSync, openSync, readFileSync, renameSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { ignoreGone } from '../linux/files.ts';
+import { unlessGone } from '../linux/files.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 
@@ -9,12 +9,13 @@ export const STATE_FORMAT = 1;
 
 /** Dead lines that the file may hold before it is written afresh. */
 const SLACK_LINES = 2048;
+/** Each try writes the whole map, which a full disk must not make every launch do. */
+const RETRY_MS = 1000;
 
-/** A map whose changes take effect at once, and resolve when they would survive a crash. */
 export interface Store<Value> {
   readonly entries: ReadonlyMap<string, Value>;
-  set(key: string, value: Value): Promise<void>;
-  delete(key: string): Promise<void>;
+  set(key: string, value: Value): void;
+  delete(key: string): void;
 }
 
 export interface JournalOptions<Value> {
@@ -27,26 +28,22 @@ export interface JournalOptions<Value> {
 }
 
 /**
- * A map that survives `kill -9`: a header line, then one JSON line for each change. It is never
- * synced to disk, as it describes processes that a power cut ends too. Disk trouble is logged
- * and never thrown; the map goes on in memory.
+ * A map that survives `kill -9`: a header line, then one JSON line for each change. Lines go to the
+ * page cache at once, since a launch must wait for its line anyway and a thread would cost ten times
+ * as much. They are never synced, as a power cut ends the processes that they describe too. Disk
+ * trouble is logged and never thrown; the map goes on in memory.
  */
 export class Journal<Value> implements Store<Value> {
   readonly #entries = new Map<string, Value>();
   /** Undefined when the file cannot be trusted to end with a whole line. */
-  #handle: FileHandle | undefined;
+  #fd: number | undefined;
   #linesOnDisk = 0;
-  #queued: string[] = [];
-  #flushed: Promise<void> = Promise.resolve();
   #error: string | undefined;
+  #retry: NodeJS.Timeout | undefined;
 
-  private constructor(private readonly options: JournalOptions<Value>) {}
-
-  static async open<Value>(options: JournalOptions<Value>): Promise<Journal<Value>> {
-    const journal = new Journal(options);
-    await journal.#load();
-    await journal.#flush();
-    return journal;
+  constructor(private readonly options: JournalOptions<Value>) {
+    this.#load();
+    this.#save();
   }
 
   get entries(): ReadonlyMap<string, Value> {
@@ -58,70 +55,64 @@ export class Journal<Value> implements Store<Value> {
     return this.#error;
   }
 
-  set(key: string, value: Value): Promise<void> {
+  set(key: string, value: Value): void {
     this.#entries.set(key, value);
-    return this.#record({ key, value });
+    this.#save({ key, value });
   }
 
-  delete(key: string): Promise<void> {
-    return this.#entries.delete(key) ? this.#record({ key }) : this.#flushed;
+  delete(key: string): void {
+    if (this.#entries.delete(key)) this.#save({ key });
   }
 
-  async close(): Promise<void> {
-    await this.#flushed;
-    await this.#dropHandle();
+  close(): void {
+    clearTimeout(this.#retry);
+    const fd = this.#fd;
+    this.#fd = this.#retry = undefined;
+    if (fd !== undefined)
+      quietly(() => {
+        closeSync(fd);
+      });
   }
 
-  /** Changes made while one write is under way share the next. */
-  #record(change: object): Promise<void> {
-    if (this.#queued.push(JSON.stringify(change)) === 1) {
-      this.#flushed = this.#flushed.then(() => this.#flush());
-    }
-    return this.#flushed;
-  }
-
-  async #flush(): Promise<void> {
-    const lines = this.#queued;
-    this.#queued = [];
-    this.#linesOnDisk += lines.length;
+  #save(change?: object): void {
+    if (this.#retry) return;
     try {
-      if (this.#handle && this.#linesOnDisk < 2 * this.#entries.size + SLACK_LINES) {
-        await this.#handle.appendFile(`${lines.join('\n')}\n`);
+      if (this.#fd !== undefined && this.#linesOnDisk++ < 2 * this.#entries.size + SLACK_LINES) {
+        appendFileSync(this.#fd, `${JSON.stringify(change)}\n`);
       } else {
-        await this.#rewrite();
+        this.#rewrite();
       }
       this.#error = undefined;
     } catch (error) {
       const fields = { file: this.options.file, cause: messageOf(error) };
       if (this.#error === undefined) this.options.log.error(fields, 'cannot save state');
       this.#error = fields.cause;
-      await this.#dropHandle();
+      this.close();
+      this.#retry = setTimeout(() => {
+        this.#retry = undefined;
+        this.#save();
+      }, RETRY_MS).unref();
     }
   }
 
-  async #rewrite(): Promise<void> {
+  #rewrite(): void {
     const { file, bootId } = this.options;
     const changes = [...this.#entries].map(([key, value]) => ({ key, value }));
     const lines = [{ format: STATE_FORMAT, bootId }, ...changes].map((line) =>
       JSON.stringify(line),
     );
     this.#linesOnDisk = changes.length;
-    await this.#dropHandle();
-    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-    this.#handle = await open(`${file}.new`, 'w', 0o600);
-    await this.#handle.appendFile(`${lines.join('\n')}\n`);
-    await rename(`${file}.new`, file);
+    this.close();
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    this.#fd = openSync(`${file}.new`, 'w', 0o600);
+    appendFileSync(this.#fd, `${lines.join('\n')}\n`);
+    renameSync(`${file}.new`, file);
   }
 
-  async #dropHandle(): Promise<void> {
-    await this.#handle?.close().catch(() => undefined);
-    this.#handle = undefined;
-  }
-
-  async #load(): Promise<void> {
+  #load(): void {
     const { file, log } = this.options;
     try {
-      const text = await readFile(file, 'utf8').catch(ignoreGone);
+      const text = unlessGone(() => readFileSync(file, 'utf8'));
       if (text === undefined) return;
       const [header = '', ...lines] = text.split('\n');
       this.#checkHeader(header);
@@ -130,7 +121,9 @@ export class Journal<Value> implements Store<Value> {
         throw new Error(`${damaged.length} of its lines are damaged or cut off`);
     } catch (error) {
       const keptAs = `${file}.set-aside`;
-      await rename(file, keptAs).catch(() => undefined);
+      quietly(() => {
+        renameSync(file, keptAs);
+      });
       log.warn(
         { keptAs, cause: messageOf(error), recovered: this.#entries.size },
         'state set aside',
@@ -154,5 +147,13 @@ export class Journal<Value> implements Store<Value> {
     } catch {
       return false;
     }
+  }
+}
+
+function quietly(work: () => void): void {
+  try {
+    work();
+  } catch {
+    // Tidying up after a failure, which has been reported.
   }
 }

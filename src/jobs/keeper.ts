@@ -21,8 +21,8 @@ const FIRST_PAUSE_AUDITS = 30;
 interface Struggle {
   strikes: number;
   pauses: number;
-  /** Audits since the last repair; negative during a pause. */
-  calm: number;
+  /** The round of the last repair, or that in which a pause ends. */
+  since: number;
 }
 
 export interface Held {
@@ -32,8 +32,9 @@ export interface Held {
 
 const IN_PLACE: Held = { repaired: false };
 
-/** Holds bound tasks in place: restores fences and puts strays back. Call it once an audit. */
+/** Holds bound tasks in place: restores fences and puts strays back. */
 export class Keeper {
+  #round = 0;
   readonly #struggles = new WeakMap<Intent, Struggle>();
 
   constructor(
@@ -41,18 +42,14 @@ export class Keeper {
     private readonly log: Log,
   ) {}
 
-  /** The cheap test that nearly every task passes. */
-  needsWork(intent: Intent, task: ObservedTask, leaf: Leaf | undefined): boolean {
-    const struggle = this.#struggles.get(intent);
-    if (struggle) struggle.calm++;
-    if (intent.hold === 'observe' || !intent.applied) return false;
-    return straysOf(task).length > 0 || (leaf !== undefined && isBroken(intent, leaf));
+  startRound(): void {
+    this.#round++;
   }
 
   async hold(cgroups: SlurmCgroups, intent: Intent, task: ObservedTask): Promise<Held> {
-    const struggle = this.#struggles.get(intent) ?? { strikes: 0, pauses: 0, calm: 0 };
+    const struggle = this.#struggles.get(intent) ?? { strikes: 0, pauses: 0, since: 0 };
     this.#struggles.set(intent, struggle);
-    if (struggle.calm < 0) {
+    if (this.#round < struggle.since) {
       return { repaired: false, obstacle: { kind: 'undone', repairs: MAX_STRIKES } };
     }
     let held: Held;
@@ -65,10 +62,10 @@ export class Keeper {
     if (!held.repaired) return held;
 
     this.log.info({ job: intent.job, pid: intent.pid, cpus: intent.cpus }, 'binding restored');
-    struggle.strikes = struggle.calm <= SOON_AUDITS ? struggle.strikes + 1 : 1;
-    struggle.calm = 0;
+    struggle.strikes = this.#round - struggle.since <= SOON_AUDITS ? struggle.strikes + 1 : 1;
+    struggle.since = this.#round;
     if (struggle.strikes >= MAX_STRIKES) {
-      struggle.calm = -FIRST_PAUSE_AUDITS * 2 ** struggle.pauses++;
+      struggle.since += FIRST_PAUSE_AUDITS * 2 ** struggle.pauses++;
     }
     return held;
   }
@@ -101,12 +98,19 @@ export class Keeper {
 
   /** The thread may have exited since the sample and its id be reused, or it was bound anew. */
   #stillBelongs(cgroups: SlurmCgroups, intent: Intent, tid: number): boolean {
+    if (cgroups.locate(tid)?.step?.path !== intent.step) return false;
     for (let status = readStatus(tid); status; status = readStatus(status.parent)) {
       if (status.pid === intent.pid) return true;
       if (this.intents.entries.has(String(status.pid))) return false;
     }
-    return intent.step !== undefined && cgroups.locate(tid)?.step?.path === intent.step;
+    return intent.step !== undefined;
   }
+}
+
+/** The cheap test that nearly every task passes. */
+export function needsWork(intent: Intent, task: ObservedTask, leaf?: Leaf): boolean {
+  if (intent.hold === 'observe' || !intent.applied) return false;
+  return straysOf(task).length > 0 || (leaf !== undefined && isBroken(intent, leaf));
 }
 
 function isBroken({ hold, cpus, memory, ownsCgroup }: Intent, leaf: Leaf): boolean {

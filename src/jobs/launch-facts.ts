@@ -26,7 +26,7 @@ export function readLaunch(
   node: NodeView,
   target: Target,
   request: BindRequest,
-  registered: CpuSet | undefined,
+  registered: () => CpuSet | undefined,
 ): Launch {
   const { cpusets } = node.cgroups;
   const environment = new TaskEnvironment(request.env ?? {});
@@ -37,7 +37,6 @@ export function readLaunch(
 
   const presentCpus = getAffinity(target.pid);
   const known = allowedCpus(node, target, registered);
-  const allMemory = IdSet.of(node.topology.numaNodes.map(({ id }) => id));
   return {
     step: {
       cpus: narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus),
@@ -53,8 +52,10 @@ export function readLaunch(
       variables: environment.variables,
       underSlurm: target.location.underSlurm,
     }),
-    allowedMemory: cpusets.effective(target.location.cpusetPath, 'mems') ?? allMemory,
-    whyNoCpuset: whyNoCpuset(node, target),
+    allowedMemory: () =>
+      cpusets.effective(target.location.cpusetPath, 'mems') ??
+      IdSet.of(node.topology.numaNodes.map(({ id }) => id)),
+    whyNoCpuset: () => whyNoCpuset(node, target),
     setsMemoryPolicy: request.setsMemoryPolicy ?? false,
   };
 }
@@ -72,13 +73,13 @@ export function requireFewTasks({ topology }: NodeView, tasks: number): void {
 function allowedCpus(
   { cgroups, topology }: NodeView,
   target: Target,
-  registered: CpuSet | undefined,
+  registered: () => CpuSet | undefined,
 ): CpuSet | undefined {
   const { cpusets } = cgroups;
   const { location, callerLocation } = target;
   const stepCpuset = location.step && cpusets.requested(location.step.userPath, 'cpus');
   const isUnwritten = location.underSlurm && (stepCpuset?.isEmpty ?? true);
-  const limit = isUnwritten ? registered : topology.online;
+  const limit = isUnwritten ? registered() : topology.online;
   if (!limit) return undefined;
   const paths = new Set([location.cpusetPath, callerLocation.cpusetPath]);
   return [...paths].reduce(

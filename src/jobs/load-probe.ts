@@ -24,7 +24,7 @@ interface Examination {
 export class LoadProbe {
   #times: CpuTimes | undefined;
   #examinations = new Map<string, Examination>();
-  readonly #crowding = new WeakMap<object, { groups: unknown[]; masks: CpuSet[] }>();
+  readonly #crowding = new WeakMap<ObservedJob, CpuSet[]>();
 
   constructor(private readonly mustLastMs: number) {}
 
@@ -65,15 +65,14 @@ export class LoadProbe {
     this.#examinations.delete(job.key);
   }
 
-  /** The census hands out the same arrays while a task's threads stay the same. */
   #crowdedMasks(job: ObservedJob, cpus: CpuSet): CpuSet[] {
-    const groups = tasksOf(job).map((task) => task.groups);
-    const [first = groups] = groups;
-    const known = this.#crowding.get(first);
-    const same = known?.groups.length === groups.length;
-    if (same && groups.every((own, index) => own === known.groups[index])) return known.masks;
-    const masks = crowdedMasks(groups.flat(), cpus);
-    this.#crowding.set(first, { groups, masks });
+    const masks =
+      this.#crowding.get(job) ??
+      crowdedMasks(
+        tasksOf(job).flatMap((task) => task.groups),
+        cpus,
+      );
+    this.#crowding.set(job, masks);
     return masks;
   }
 

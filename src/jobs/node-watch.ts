@@ -34,9 +34,9 @@ export class NodeWatch {
   ) {}
 
   /** Takes the hardware as it is now for the way that it should be. */
-  accept(): Promise<void> {
+  accept(): void {
     this.#online = undefined;
-    return this.shapes.set('node', shapeOf(this.node.view.topology));
+    this.shapes.set('node', shapeOf(this.node.view.topology));
   }
 
   /** True when the online CPUs have just changed. */

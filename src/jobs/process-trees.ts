@@ -11,7 +11,7 @@ export async function sampleProcessTrees(
   intents: readonly Intent[],
   isBound: (pid: number) => boolean,
 ): Promise<ThreadGroup[][]> {
-  const lists: number[][] = [];
+  const lists: string[] = [];
   for (const intent of intents) {
     const tids: number[] = [];
     const processes = isAlive(intent) ? [intent.pid] : [];
@@ -22,10 +22,10 @@ export async function sampleProcessTrees(
         processes.push(...listChildren(pid, tid).filter((child) => !isBound(child)));
       }
     }
-    lists.push(tids);
+    lists.push(tids.join(' '));
     if (sliceIsOver()) await giveWay();
   }
-  return lists.length === 0 ? [] : (await sampleThreads(lists)).map(parseSample);
+  return (await sampleThreads(lists)).map(parseSample);
 }
 
 export function boundTask(

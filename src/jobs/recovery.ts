@@ -12,14 +12,14 @@ export async function recoverIntents(intents: Intents, cgroups: SlurmCgroups, lo
     const { pid, job } = intent;
     if (!isAlive(intent) || cgroups.locate(pid)?.cpusetPath !== intent.cgroup) {
       stale.push(pid);
-      void intents.delete(key);
+      intents.delete(key);
     } else if (!intent.applied) {
       try {
         await applyIntent(cgroups.cpusets, intent, true);
-        await intents.set(key, { ...intent, applied: true });
+        intents.set(key, { ...intent, applied: true });
         log.info({ job, pid }, 'completed an interrupted binding');
       } catch (error) {
-        await intents.delete(key);
+        intents.delete(key);
         log.warn({ job, pid, cause: messageOf(error) }, 'cannot complete an interrupted binding');
       }
     }

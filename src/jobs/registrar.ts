@@ -38,7 +38,7 @@ export class Registrar {
     const { cgroups, numbering } = view;
     // The plugin calls from slurmstepd, whose cgroup says which run of the job this is.
     const here = cgroups.locate(callerPid)?.step;
-    const ownStep = here && (await cgroups.jobId(here)) === job ? here : undefined;
+    const ownStep = here && (await cgroups.jobId(here.job, [here])) === job ? here : undefined;
     const node = (ownStep && nodeOfBase(ownStep.job.base)) ?? request.node ?? view.slurm.nodeName;
     const inode = ownStep && cgroups.inode(ownStep.job.path);
 
@@ -49,11 +49,9 @@ export class Registrar {
     if (cpus && stepCpus && !cpus.contains(stepCpus)) {
       throw new Problem('bad-request', `the step's CPUs, ${stepCpus}, leave the job's, ${cpus}`);
     }
-    await Promise.all([
-      this.allocations.register({ job, node, inode, uid, gpus, cpus: cpus?.toString() }),
-      step &&
-        this.allocations.register({ job, node, inode, step: step.name, cpus: String(stepCpus) }),
-    ]);
+    this.allocations.register({ job, node, inode, uid, gpus, cpus: cpus?.toString() });
+    if (step)
+      this.allocations.register({ job, node, inode, step: step.name, cpus: String(stepCpus) });
     if (ownStep) await this.confine(view, ownStep, job);
     return { id: job, cpus: cpus?.toString(), abstractCpus: ids?.toString() };
   }

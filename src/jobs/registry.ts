@@ -1,10 +1,15 @@
+import { basename } from 'node:path';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { CgroupTree, type JobFolder } from './cgroup-tree.ts';
 
-/** Every job on the node, from the cgroup tree alone. */
+/** Named by its SLUID for as long as no slurmstepd tells its id. */
+export type RegisteredJob = JobFolder & { readonly id: string };
+
+/** Every job on the node, from the cgroup tree alone. An unchanged job is the same object. */
 export class Registry {
   #cgroups: SlurmCgroups | undefined;
   #trees: CgroupTree[] = [];
+  readonly #named = new WeakMap<JobFolder, RegisteredJob>();
 
   constructor(private readonly onChange: () => void) {}
 
@@ -16,7 +21,7 @@ export class Registry {
     return this.#trees.flatMap((tree) => tree.strangers);
   }
 
-  async jobs(cgroups: SlurmCgroups): Promise<JobFolder[]> {
+  async jobs(cgroups: SlurmCgroups): Promise<RegisteredJob[]> {
     if (cgroups !== this.#cgroups) {
       this.close();
       this.#cgroups = cgroups;
@@ -26,7 +31,11 @@ export class Registry {
         .map((hierarchy) => new CgroupTree(hierarchy, cgroups.layout, this.onChange));
     }
     for (const tree of this.#trees) await tree.refresh();
-    return [...new Map(this.#trees.flatMap((tree) => [...tree.jobs])).values()];
+    const jobs: RegisteredJob[] = [];
+    for (const folder of new Map(this.#trees.flatMap((tree) => [...tree.jobs])).values()) {
+      jobs.push(this.#named.get(folder) ?? (await this.#name(cgroups, folder)));
+    }
+    return jobs;
   }
 
   rescan(): void {
@@ -35,5 +44,12 @@ export class Registry {
 
   close(): void {
     for (const tree of this.#trees) tree.close();
+  }
+
+  async #name(cgroups: SlurmCgroups, folder: JobFolder): Promise<RegisteredJob> {
+    const id = await cgroups.jobId(folder, folder.steps);
+    const job = { ...folder, id: id ?? basename(folder.path) };
+    if (id !== undefined) this.#named.set(folder, job);
+    return job;
   }
 }

@@ -97,6 +97,6 @@ async function widen(
     step: `${job.key}/step_${step.name}`,
   };
   const intent = { ...before, cpus: before.cpus.union(more) };
-  await intents.set(String(pid), intent);
+  intents.set(String(pid), intent);
   if (intent.hold === 'fence') await setCpuset(cgroups.cpusets, intent.cgroup, 'cpus', intent.cpus);
 }

@@ -23,16 +23,19 @@ export async function openServices(config: Config, log: Log) {
   const node = await LiveNode.open(config, log, keepToReservedCores(log));
   const bootId = readBootId();
   const file = (name: string) => join(config.state_dir, name);
-  const [intents, registrations, shapes, history] = await Promise.all([
-    Journal.open({ file: file('intents.jsonl'), bootId, revive: reviveIntent, log }),
-    Journal.open({ file: file('allocations.jsonl'), bootId, revive: reviveRegistration, log }),
-    Journal.open({ file: file('node.jsonl'), revive: reviveShape, log }),
-    History.open(file('history'), log),
-  ]);
+  const intents = new Journal({ file: file('intents.jsonl'), bootId, revive: reviveIntent, log });
+  const registrations = new Journal({
+    file: file('allocations.jsonl'),
+    bootId,
+    revive: reviveRegistration,
+    log,
+  });
+  const shapes = new Journal({ file: file('node.jsonl'), revive: reviveShape, log });
+  const history = await History.open(file('history'), log);
   await recoverIntents(intents, node.view.cgroups, log);
 
   const watch = new NodeWatch(node, shapes);
-  if (shapes.entries.size === 0) await watch.accept();
+  if (shapes.entries.size === 0) watch.accept();
   const allocations = new Allocations(registrations);
   const registrar = new Registrar(node, allocations, config.cgroup.write_allocations, log);
   const checkCpus = () => {
@@ -78,14 +81,15 @@ export async function openServices(config: Config, log: Log) {
 
     async reload(): Promise<void> {
       await node.reload();
-      await watch.accept();
+      watch.accept();
       monitor.wake();
       await node.askNvml();
     },
 
     async close(): Promise<void> {
       await monitor.close();
-      await Promise.all([intents, registrations, shapes, history].map((store) => store.close()));
+      await history.close();
+      for (const journal of [intents, registrations, shapes]) journal.close();
     },
   };
 }

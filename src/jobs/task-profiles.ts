@@ -6,7 +6,7 @@ import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts'
 import { GPU_VARIABLES } from '../slurm/task-gpus.ts';
 
 /** A task is read again this long after each reading, as a wrapper script execs its program. */
-const REREAD_AFTER_MS = [0, 1000, 3000, 10_000, 60_000];
+const REREAD_AFTER_MS = [0, 1000, 10_000, 60_000];
 
 /** What a task's name and variables say. The user controls all of it but the uid. */
 export interface Profile {
@@ -29,6 +29,8 @@ interface Entry {
 
 /** The profiles of running tasks. Variables are read in the background, a few times each. */
 export class TaskProfiles {
+  /** Grows whenever a profile changes. */
+  version = 0;
   readonly #entries = new Map<number, Entry>();
 
   constructor(private readonly slowReads: SlowReads) {}
@@ -51,7 +53,7 @@ export class TaskProfiles {
   /** Reads those that are due, and says if any were. A process can make it wait for ever. */
   async update(): Promise<boolean> {
     const now = performance.now();
-    let readAny = false;
+    const { version } = this;
     for (const [pid, entry] of this.#entries) {
       if (entry.dueAt > now || !this.slowReads.isFree(entry.profile.uid)) continue;
       entry.dueAt = Infinity;
@@ -60,9 +62,9 @@ export class TaskProfiles {
       // Programs that set their title wipe their variables; what we read before still holds.
       entry.profile = { ...entry.profile, ...factsIn(environ, name), name, uid };
       entry.dueAt = performance.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
-      readAny = true;
+      this.version++;
     }
-    return readAny;
+    return this.version !== version;
   }
 }
 

@@ -11,17 +11,18 @@ interface Addon {
   /** Masks are hexadecimal text of any length. */
   getAffinity(tid: number): string;
   setAffinity(tid: number, mask: string): void;
+  /** Undefined where it is gone, which is too common to be worth an exception. */
+  readKernelFile(path: string): string | undefined;
   peerCredentials(fd: number): Credentials;
   peerHungUp(fd: number): boolean;
   sendDatagram(socketPath: string, message: string): void;
   queryNvml(library: string): unknown;
-  /** These three work off the event loop. What cannot be read is empty. */
+  /** These two work off the event loop. What cannot be read is empty. */
   readFiles(paths: readonly string[]): Promise<string[]>;
   groupByMask(threadLists: readonly string[]): Promise<string[]>;
-  groupFilesByMask(pathsOfThreadLists: readonly string[]): Promise<string[]>;
 }
 
-const require = createRequire(import.meta.url);
+const require = createRequire(import.meta.filename);
 let loaded: Addon | undefined;
 
 /** Loaded on first use, so that offline commands need no native build. */

@@ -1,11 +1,14 @@
-import { constants, readdirSync, readFileSync, statSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
+import { closeSync, constants, openSync, readdirSync, statSync, write } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { IdSet } from '../ids/id-set.ts';
 import type { MachineCpu, NumaId } from '../ids/ids.ts';
 import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
+import { addon } from './addon.ts';
 import { unlessGone } from './files.ts';
 import { parseIds } from './procfs.ts';
+
+const writeAsync = promisify(write);
 
 /** The two halves of a cpuset, and the kind of id that each holds. */
 interface Resources {
@@ -46,9 +49,12 @@ export class Hierarchy {
 
   /** Asynchronous, because the kernel moves tasks and pages before it returns. */
   async write<R extends Resource>(path: string, resource: R, ids: ResourceSet<R>): Promise<void> {
-    await writeFile(`${this.folder(path)}/cpuset.${resource}`, `${ids}\n`, {
-      flag: constants.O_WRONLY,
-    });
+    const fd = openSync(`${this.folder(path)}/cpuset.${resource}`, constants.O_WRONLY);
+    try {
+      await writeAsync(fd, `${ids}\n`);
+    } finally {
+      closeSync(fd);
+    }
   }
 
   processes(path: string): number[] {
@@ -60,7 +66,7 @@ export class Hierarchy {
   }
 
   threadsBelow(path: string): number[] {
-    const own = unlessGone(() => readFileSync(this.threadsFile(path), 'utf8')) ?? '';
+    const own = addon().readKernelFile(this.threadsFile(path)) ?? '';
     return [...parseIds(own), ...this.children(path).flatMap((child) => this.threadsBelow(child))];
   }
 
@@ -81,7 +87,7 @@ export class Hierarchy {
   }
 
   #read(path: string, file: string): string | undefined {
-    return unlessGone(() => readFileSync(`${this.folder(path)}/${file}`, 'utf8'));
+    return addon().readKernelFile(`${this.folder(path)}/${file}`);
   }
 }
 

@@ -1,6 +1,6 @@
-import { cpu } from 'systeminformation/linux/cpu';
+import { cpu } from 'systeminformation/cpu';
 import { currentLoad } from 'systeminformation/cpu-current-load';
-import { mem } from 'systeminformation/linux/mem';
+import { mem } from 'systeminformation/mem';
 
 export interface Inventory {
   readonly cpuModel: string;

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { addon } from './addon.ts';
 import { ignoreGone, unlessGone } from './files.ts';
 
 export interface ProcessStatus {
@@ -24,7 +25,7 @@ export interface ProcessId {
 }
 
 function read(pid: number, file: string): string | undefined {
-  return unlessGone(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
+  return addon().readKernelFile(`/proc/${pid}/${file}`);
 }
 
 /** The status of the process to which a thread belongs. */
@@ -99,4 +100,9 @@ export function readCommandLine(pid: number): Promise<string | undefined> {
 
 export function readBootId(): string {
   return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+}
+
+/** The id that the newest process or thread of the whole node got. */
+export function readLastPid(): number {
+  return Number(readFileSync('/proc/loadavg', 'utf8').split(' ')[4]);
 }

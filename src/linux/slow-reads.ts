@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { addon } from './addon.ts';
 
 /** Half of Node's pool of threads. Launches need the rest. */
 const MAX_AT_ONCE = 2;
@@ -18,9 +18,7 @@ export class SlowReads {
   async read(uid: number, pid: number, file: 'environ' | 'numa_maps'): Promise<string> {
     this.#busyUsers.add(uid);
     try {
-      return await readFile(`/proc/${pid}/${file}`, 'latin1');
-    } catch {
-      return '';
+      return (await addon().readFiles([`/proc/${pid}/${file}`])).join();
     } finally {
       this.#busyUsers.delete(uid);
     }

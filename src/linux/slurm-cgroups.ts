@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { CgroupLayout, jobIdInTitle, type StepPath } from '../slurm/cgroup-layout.ts';
+import { CgroupLayout, jobIdInTitle, type JobPath, type StepPath } from '../slurm/cgroup-layout.ts';
 import { findHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
 import { readCgroups, readCommandLine } from './procfs.ts';
 
@@ -51,10 +51,10 @@ export class SlurmCgroups {
   }
 
   /** A directory named by SLUID does not hold the job id, but slurmstepd's title does. */
-  async jobId(...steps: readonly StepPath[]): Promise<string | undefined> {
-    for (const { job, path } of steps) {
-      const known = job.id ?? this.#idsBySluid.get(job.path);
-      if (known !== undefined) return known;
+  async jobId(job: JobPath, steps: readonly StepPath[]): Promise<string | undefined> {
+    const known = job.id ?? this.#idsBySluid.get(job.path);
+    if (known !== undefined) return known;
+    for (const { path } of steps) {
       for (const pid of this.cpusets.processes(`${path}/slurm`)) {
         const id = jobIdInTitle((await readCommandLine(pid)) ?? '');
         if (id === undefined) continue;

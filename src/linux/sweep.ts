@@ -7,12 +7,13 @@ import { addon } from './addon.ts';
 /** Threads by mask, as the addon writes them. Equal samples mean that nothing changed. */
 export type Sample = string;
 
-export function sampleCgroups(threadFiles: readonly string[]): Promise<Sample[]> {
-  return addon().groupFilesByMask(threadFiles);
+export function readThreadLists(files: readonly string[]): Promise<string[]> {
+  return files.length === 0 ? Promise.resolve([]) : addon().readFiles(files);
 }
 
-export function sampleThreads(lists: readonly (readonly number[])[]): Promise<Sample[]> {
-  return addon().groupByMask(lists.map((tids) => tids.join(' ')));
+/** Each list is thread ids with white space between them. */
+export function sampleThreads(lists: readonly string[]): Promise<Sample[]> {
+  return lists.length === 0 ? Promise.resolve([]) : addon().groupByMask(lists);
 }
 
 export function parseSample(sample: Sample): ThreadGroup[] {

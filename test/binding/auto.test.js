@@ -235,7 +235,13 @@ describe('variables', () => {
     const environment = new TaskEnvironment({ CUDA_VISIBLE_DEVICES: '0,1,2', ...variables });
     const visible = visibleGpus(node, { variables: environment.variables, underSlurm: false });
     const step = { cpus: ids('4-7'), tasks: 2, gpus: visible.map(({ gpu }) => gpu) };
-    const launch = { step, localId, environment, visibleGpus: visible };
+    const launch = {
+      step,
+      localId,
+      environment,
+      visibleGpus: visible,
+      whyNoCpuset: () => undefined,
+    };
     const result = plan(node, step, spec);
     return boundOutcome(node, launch, result, decideBinding(node, launch, result), 'n1').export;
   }

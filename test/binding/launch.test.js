@@ -8,7 +8,7 @@ import { cpusOf, ids, machineFrom, numaFiles, sysfsOf } from '../support/machine
 
 // Even CPUs are on node 0, odd ones on node 1, and node 8 is a GPU's memory.
 const node = machineFrom({ ...sysfsOf(cpusOf('2x2x1')), ...numaFiles(8, '0', 4096) });
-const NO_CPUSET = { whyNoCpuset: 'there is no cgroup' };
+const NO_CPUSET = { whyNoCpuset: () => 'there is no cgroup' };
 
 function decide(spec, { env = {}, ...facts } = {}) {
   const step = { cpus: ids('0-3'), tasks: 2 };
@@ -17,20 +17,22 @@ function decide(spec, { env = {}, ...facts } = {}) {
     localId: 0,
     environment: new TaskEnvironment(env),
     presentCpus: ids('2'),
-    allowedMemory: ids('0-1,8'),
+    allowedMemory: () => ids('0-1,8'),
+    whyNoCpuset: () => undefined,
     ...facts,
   };
   return JSON.parse(JSON.stringify(decideBinding(node, launch, plan(node, step, spec))));
 }
 
 test('a spec that places nothing holds what the task has', () => {
-  expect(decide('repair')).toEqual({ cpus: '2', hold: 'repair' });
+  expect(decide('repair')).toEqual({ cpus: '2', hold: 'repair', ownsCgroup: false });
 });
 
 test('without a cpuset, fence becomes repair, unless the request is strict', () => {
   expect(decide('map_cpu:1', NO_CPUSET)).toEqual({
     cpus: '1',
     hold: 'repair',
+    ownsCgroup: false,
     whyNotFenced: 'there is no cgroup',
   });
   expect(() => decide('strict,map_cpu:1', NO_CPUSET)).toThrow('cannot apply fence');
@@ -43,7 +45,9 @@ test("mem_local keeps a GPU's memory allowed, and needs a cpuset or a memory pol
     '1,8',
   );
   expect(decide('mem_local,map_cpu:1', NO_CPUSET).whyNoMemory).toBe('there is no cgroup');
-  expect(() => decide('mem_local,map_cpu:1', { allowedMemory: ids('0') })).toThrow('no memory');
+  expect(() => decide('mem_local,map_cpu:1', { allowedMemory: () => ids('0') })).toThrow(
+    'no memory',
+  );
 });
 
 test("a GOMP_CPU_AFFINITY that leaves any task's fence fails this task too", () => {

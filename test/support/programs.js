@@ -11,8 +11,8 @@ import { IdSet } from '../../src/ids/id-set.ts';
 import { scratch } from './scratch.js';
 
 export const PROJECT = join(import.meta.dirname, '../..');
-export const CTL = join(PROJECT, 'dist/affinityctl.js');
-export const DAEMON = join(PROJECT, 'dist/affinityd.js');
+export const CTL = join(PROJECT, 'dist/affinityctl.cjs');
+export const DAEMON = join(PROJECT, 'dist/affinityd.cjs');
 export const HOOK = join(PROJECT, 'build/Release/affinity-hook');
 export const IS_ROOT = process.getuid() === 0;
 export const NOBODY = 65_534;

@@ -78,9 +78,9 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
         response: { 200: RegistrationReply },
       },
     },
-    async (request) => {
+    (request) => {
       requireRoot(request, "end a job's registration");
-      await allocations.forget(request.params.id, request.query.node);
+      allocations.forget(request.params.id, request.query.node);
       return { id: request.params.id };
     },
   );
