@@ -47,7 +47,7 @@ export function stage(root) {
   copy('build/Release/affinity-hook', `${HOME}/build/Release/affinity-hook`, 0o755);
   symlinkSync('../lib/affinityd/build/Release/affinity-hook', place('/usr/bin/affinity-hook'));
   for (const name of ['affinityd', 'affinityctl']) {
-    const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.js "$@"\n`;
+    const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.cjs "$@"\n`;
     writeFileSync(place(`/usr/bin/${name}`), launcher, { mode: 0o755 });
   }
   copy('daemon/affinityd.toml', '/etc/affinityd/affinityd.toml');

@@ -1,7 +1,8 @@
 # promtool test rules alerts.test.yml
 rule_files: [alerts.yml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'up{instance="n1",job="affinityd"}', values: '1x4 0x20' }
     alert_rule_test:
       - { alertname: AffinitydDown, eval_time: 2m, exp_alerts: [] }
@@ -12,7 +13,8 @@ tests:
             exp_annotations:
               summary: "affinityd on n1 does not answer; jobs keep Slurm's binding"
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - {
           series: 'affinityd_findings{instance="n1",code="pile-up",severity="error"}',
           values: '0x4 1x20',
@@ -30,7 +32,8 @@ tests:
             exp_annotations:
               summary: 'A job on n1 is piled on too few CPUs; see affinityctl status'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - {
           series: 'affinityd_findings{instance="n1",code="job-overlap",severity="error"}',
           values: '0x4 1x20',
@@ -44,7 +47,8 @@ tests:
             exp_annotations:
               summary: 'Jobs on n1 are not on their own CPUs: job-overlap'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - {
           series: 'affinityd_findings{instance="n1",code="gres-machine-ids",severity="error"}',
           values: '0x4 1x20',
@@ -62,7 +66,8 @@ tests:
             exp_annotations:
               summary: 'gres-machine-ids on n1; see affinityctl check'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - {
           series: 'affinityd_findings{instance="n1",code="topology-changed",severity="warning"}',
           values: '0x4 1x20',
@@ -76,7 +81,8 @@ tests:
             exp_annotations:
               summary: 'The CPUs of n1 have changed'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'affinityd_source_up{instance="n1",source="nvml"}', values: '1x4 0x20' }
     alert_rule_test:
       - { alertname: AffinitydSourceDown, eval_time: 2m, exp_alerts: [] }
@@ -87,7 +93,8 @@ tests:
             exp_annotations:
               summary: 'affinityd on n1 cannot use its source nvml'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'affinityd_bindings_total{instance="n1",result="failed"}', values: '0x9 1x15' }
       - { series: 'affinityd_bindings_total{instance="n1",result="refused"}', values: '0+1x24' }
     alert_rule_test:
@@ -99,7 +106,8 @@ tests:
             exp_annotations:
               summary: 'affinityd on n1 failed to bind tasks; see its journal'
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'affinityd_jobs{instance="n1"}', values: '1x24' }
       - { series: 'affinityd_last_audit_timestamp_seconds{instance="n1"}', values: '0+60x4 240x20' }
       - { series: 'affinityd_jobs{instance="idle"}', values: '0x24' }

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { Problem } from '../problem.ts';
 import type { Api } from './api.ts';
@@ -33,7 +34,7 @@ const REFUSAL = `HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\ncontent-
 /** What one user has of the daemon. Their requests run one at a time, a turn of the event loop apart. */
 class Account {
   readonly sockets = new Set<Socket>();
-  pendingBytes = 0;
+  #pendingBytes = 0;
   #tokens: number;
   #countedAt = performance.now();
   #refusals = 0;
@@ -56,6 +57,15 @@ class Account {
     }
     if (++this.#refusals % MAX_REFUSALS === 0) for (const socket of this.sockets) socket.destroy();
     return false;
+  }
+
+  admit(request: IncomingMessage): boolean {
+    const { 'content-length': stated, 'transfer-encoding': chunked } = request.headers;
+    const bytes = Math.min(chunked ? Infinity : Number(stated ?? 0), MAX_BODY_BYTES);
+    if (!this.spend() || this.#pendingBytes + bytes > MAX_PENDING_BYTES) return false;
+    this.#pendingBytes += bytes;
+    request.once('close', () => (this.#pendingBytes -= bytes));
+    return true;
   }
 
   inTurn(proceed: () => void): void {
@@ -116,18 +126,12 @@ export function limitUsers(
   });
 
   api.addHook('onRequest', (request, reply, done) => {
-    const account = owners.get(request.raw.socket);
-    if (!account) return void done();
-    const { 'content-length': stated, 'transfer-encoding': chunked } = request.headers;
-    const bytes = Math.min(chunked ? Infinity : Number(stated ?? 0), MAX_BODY_BYTES);
-    if (!account.spend() || account.pendingBytes + bytes > MAX_PENDING_BYTES) {
+    const refused = owners.get(request.raw.socket)?.admit(request.raw) === false;
+    if (refused) {
       onRefusal();
       void reply.header('connection', 'close');
-      return void done(TOO_MANY);
     }
-    account.pendingBytes += bytes;
-    request.raw.once('close', () => (account.pendingBytes -= bytes));
-    done();
+    done(refused ? TOO_MANY : undefined);
   });
 
   api.addHook('preHandler', (request, _reply, done) => {

@@ -8,7 +8,7 @@ import { oneOf } from '../schema.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
 
 /** A mistyped field must be refused, not dropped. */
-export const Closed = <Fields extends TProperties>(fields: Fields) =>
+const Closed = <Fields extends TProperties>(fields: Fields) =>
   Type.Object(fields, { additionalProperties: false });
 
 export const IdList = Type.String({ description: 'A kernel list such as 0-3,8' });

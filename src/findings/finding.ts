@@ -21,11 +21,7 @@ export const NODE_CODES = [
   'cgroup-layout-unknown',
   'topology-changed',
 ] as const;
-export const REQUEST_CODES = [
-  'memory-exceeds-node',
-  'cpus-exceed-node',
-  'gpus-exceed-node',
-] as const;
+const REQUEST_CODES = ['memory-exceeds-node', 'cpus-exceed-node', 'gpus-exceed-node'] as const;
 export const FINDING_CODES = [...JOB_CODES, ...NODE_CODES, ...REQUEST_CODES] as const;
 
 export const SEVERITIES = ['info', 'warning', 'error'] as const;

@@ -26,11 +26,11 @@ export async function findOwners(
 }
 
 /** The processes from a thread's own up to its task, and that task. */
-export function climb(
+function climb(
   tid: number,
-  members: { has(pid: number): boolean },
+  members: ReadonlySet<number>,
   isBound: (pid: number) => boolean,
-  known: Owners = new Map(),
+  known: Owners,
 ): { processes: number[]; owner: number | undefined } {
   const processes: number[] = [];
   for (let status = readStatus(tid); status; status = readStatus(status.parent)) {

@@ -70,7 +70,7 @@ export async function openServices(config: Config, log: Log) {
     stateError,
 
     /** What keeps the daemon from working fully. */
-    problems(): string[] {
+    problems: (): string[] => {
       const { slurmError, devices } = node.view;
       const sources = devices.sources.filter((source) => !isExpected(source, devices.gpus));
       const described = sources.map(

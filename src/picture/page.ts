@@ -39,9 +39,8 @@ export function renderPage({
 <meta http-equiv="refresh" content="30"><link rel="icon" href="data:,">
 <title>${host} - affinityd</title><style>${STYLE}</style></head>
 <body><h1>${host}</h1>
+${findings.length === 0 ? markup`<p>No findings.</p>` : findings.map(renderFinding)}
 <figure>${drawSvg(pictureOf(topology, holdersOf(jobs)))}</figure>
-<h2>Findings</h2>
-${findings.length === 0 ? markup`<p>None.</p>` : findings.map(renderFinding)}
 <h2>Jobs</h2>
 ${jobs.length === 0 ? markup`<p>${noJobs}</p>` : renderJobs(jobs)}
 </body></html>

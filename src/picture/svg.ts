@@ -5,7 +5,8 @@ import type { Block, DrawnCore, Picture } from './picture.ts';
 const WIDTH = 1120;
 const GAP = 10;
 const LINE = 18;
-const CELL = { width: 38, height: 18 };
+/** Wide enough for a caption such as 100-101. */
+const CELL = { width: 41, height: 18 };
 const CORES_PER_ROW = 24;
 /** Of the 12-pixel monospace text, rounded up. */
 const CHARACTER = 7.4;
@@ -85,7 +86,7 @@ function drawBlock({ l3, cores }: Block, picture: Picture): Box {
 }
 
 function drawCore({ threads, abstract }: DrawnCore, { holders }: Picture): Box {
-  const width = Math.max(CELL.width, abstract.length * 5.6 + 2);
+  const width = Math.max(CELL.width, abstract.length * 5.5 + 2);
   const cells = threads.map(({ cpu, holders: [first, ...more] }, row) => {
     const fill = more.length > 0 ? SHARED_FILL : first === undefined ? '#fff' : fillOf(first);
     const owners = [first ?? [], more].flat().map((index) => `, ${cyclic(holders, index).label}`);

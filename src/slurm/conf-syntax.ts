@@ -57,6 +57,9 @@ export function parseSettings(text: string): Settings {
   for (let at = 0; at < line.length; at = pair.lastIndex) {
     const [, key, quoted, bare] = pair.exec(line) ?? [];
     if (key === undefined) throw new Error(`expected Key=Value, found ${quote(line.slice(at))}`);
+    if (/^(node)?name$/i.test(key) && quoted?.includes('=')) {
+      throw new Error(`the quotes of ${key} take in other keys: ${quote(quoted)}`);
+    }
     settings.set(key.toLowerCase(), quoted ?? bare ?? '');
   }
   return settings;
@@ -65,7 +68,7 @@ export function parseSettings(text: string): Settings {
 /** Cuts comments, then joins continued lines, then drops escapes: Slurm's order. */
 function* logicalLines(content: string): Generator<{ number: number; text: string }> {
   let pending: string[] = [];
-  const physicalLines = [...content.split('\n'), ''];
+  const physicalLines = [...content.split(/\r\n?|\n/), ''];
   for (const [index, physical] of physicalLines.entries()) {
     const code = physical
       .replace(/\\.|#.*/gs, (token) => (token.startsWith('#') ? '' : token))

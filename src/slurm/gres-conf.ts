@@ -1,6 +1,6 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCore } from '../ids/ids.ts';
-import { blaming } from '../problem.ts';
+import { blaming, Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { ConfLine } from './conf-syntax.ts';
 import { Hostlist } from './hostlist.ts';
@@ -32,6 +32,12 @@ export function gresOfNode(lines: readonly ConfLine[], node: string | undefined)
     if (names === undefined || node === undefined) return true;
     return blaming(where, () => new Hostlist(names).includes(node));
   });
+  const nameless = own.find(({ settings }) => settings.has('file') && !settings.get('name'));
+  if (nameless)
+    throw new Problem(
+      'unreadable-input',
+      `${nameless.where}: the line needs a Name, such as Name=gpu`,
+    );
   const detecting = own.filter(({ settings }) => settings.has('autodetect'));
   const line = detecting.findLast(({ settings }) => settings.has('nodename')) ?? detecting.at(-1);
   const mode = line?.settings.get('autodetect')?.toLowerCase() ?? 'off';

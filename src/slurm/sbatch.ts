@@ -1,6 +1,6 @@
 /** Reads sbatch's options, from a command line and from a script's #SBATCH lines. */
 import { parseArgs, type ParseArgsConfig } from 'node:util';
-import { blaming } from '../problem.ts';
+import { blaming, Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 
 /** `name/letter`. We must know all of them, to tell a value from the script's name. */
@@ -56,9 +56,10 @@ export function parseSbatchArguments(words: readonly string[]): SbatchOptions {
 
 /** sbatch stops reading at the first command. */
 export function parseBatchScript(text: string, file: string): SbatchOptions {
+  if (text.trim() === '') throw new Problem('unreadable-input', `${file} is empty`);
   const values = new Map<string, string>();
   const unknown: string[] = [];
-  for (const [index, line] of text.split('\n').entries()) {
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     if (!/^\s*(#|$)/.test(line)) break;
     if (!/^#SBATCH\s/.test(line)) continue;
     const found = blaming(`${file}:${index + 1}`, () =>

@@ -114,6 +114,11 @@ describe('check', () => {
     [{ 'gres.conf': 'Name=gpu Cores=3-1' }, /gres.conf:1: Cores: .* runs backwards/],
     [{ 'gres.conf': '\nName=gpu File=/dev/nvidia[0-9999999999]' }, /gres.conf:2: .* more than/],
     [
+      { 'gres.conf': '#\rName="gpu File=/dev/nvidia0"' },
+      /gres.conf:2: the quotes of Name take in other keys/,
+    ],
+    [{ 'gres.conf': 'File=/dev/nvidia0' }, /gres.conf:1: the line needs a Name/],
+    [
       { 'cgroup.conf': 'ConstrainDevices=maybe' },
       /cgroup.conf:1: ConstrainDevices must be yes or no/,
     ],
