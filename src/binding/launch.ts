@@ -78,7 +78,7 @@ export function requireKnownStep(specText: string): void {
 export function spreadsTasks({ placement, flags }: Spec): boolean {
   if (flags.has('strict')) return false;
   if (isList(placement)) return placement.entries.length > 1;
-  return placement?.kind === 'cores' || placement?.kind === 'threads';
+  return placement?.kind === 'cores' || placement?.kind === 'threads' || flags.has('one_gpu');
 }
 
 function memoryFor({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet {

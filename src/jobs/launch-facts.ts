@@ -37,12 +37,17 @@ export function readLaunch(
 
   const presentCpus = getAffinity(target.pid);
   const known = allowedCpus(node, target, registered);
+  const cpus = narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus);
+  // A launcher inherits the size that was meant for each of its ranks, and must not be cut to it.
+  const asked = request.cpusPerTask ?? environment.cpusPerTask;
+  const holdsRanks =
+    environment.mayBeLauncherStep(node.slurm.version) && cpus.size >= 2 * (asked ?? 0);
   return {
     step: {
-      cpus: narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus),
+      cpus,
       cpusUnknown: known === undefined,
       tasks,
-      cpusPerTask: request.cpusPerTask ?? environment.cpusPerTask,
+      cpusPerTask: holdsRanks ? undefined : asked,
       oneThreadPerCore: environment.oneThreadPerCore,
     },
     localId,

@@ -5,7 +5,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import { readCpuTimes, readDemand, saturatedBetween, type CpuTimes } from '../linux/sweep.ts';
 import { coresWithin, type Topology } from '../topology/topology.ts';
 
-/** How long a job that was examined and found innocent is left alone, if nothing changes. */
+/** An innocent job is left alone for a quarter of the time that it has been so, up to this. */
 const REST_MS = 30_000;
 
 interface Examination {
@@ -13,8 +13,9 @@ interface Examination {
   readonly demand: ReadonlyMap<number, number>;
   readonly pile?: Pile | undefined;
   readonly piledSince?: number | undefined;
-  /** The grounds for suspicion on which it was found innocent. */
-  readonly clearedOf?: string | undefined;
+  /** Why it was suspected. */
+  readonly grounds: string;
+  readonly innocentSince?: number | undefined;
 }
 
 /**
@@ -85,19 +86,31 @@ export class LoadProbe {
     const groups = tasksOf(job).flatMap((task) => task.groups);
     const grounds = `${full} ${threadCount(groups)}`;
     const last = this.#examinations.get(job.key);
-    if (last?.clearedOf === grounds && performance.now() - last.at < REST_MS) return last;
+    const innocentSince = last?.grounds === grounds ? last.innocentSince : undefined;
+    if (last && innocentSince !== undefined) {
+      const restMs = Math.min(REST_MS, (last.at - innocentSince) / 4);
+      if (performance.now() - last.at < restMs) return last;
+    }
 
     const demand = await readDemand(groups.flatMap((group) => group.tids));
     const at = performance.now();
-    if (!last || last.clearedOf !== undefined) return { at, demand };
+    if (!last) return { at, demand, grounds };
     const shares = [...demand].map(([tid, ms]): [number, number] => [
       tid,
       (ms - (last.demand.get(tid) ?? ms)) / (at - last.at),
     ]);
     const pile = findPile(topology, job, cpus, new Map(shares));
-    if (pile) return { at, demand, pile, piledSince: last.piledSince ?? last.at };
+    if (pile)
+      return {
+        at,
+        demand,
+        grounds,
+        pile,
+        piledSince: last.piledSince ?? Math.max(last.at, at - this.mustLastMs / 2),
+      };
     // One quiet spell does not clear a job that was piled up a moment ago.
-    return { at, demand, clearedOf: last.pile ? undefined : grounds };
+    if (last.pile) return { at, demand, grounds, piledSince: last.piledSince };
+    return { at, demand, grounds, innocentSince: innocentSince ?? at };
   }
 }
 

@@ -137,6 +137,16 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('the audit', () => {
     );
   });
 
+  test('a job that was found innocent is not overlooked when it piles up a moment later', async () => {
+    const { launch, daemon } = await slurmLikeNode(FAST_AUDITS);
+    const command = `sh -c 'exec 3<&0; (read -r _ <&3; while :; do :; done) & while :; do :; done'`;
+    const { child } = await launch({ spec: `map_cpu:${A}`, jobCpus: BOTH, command });
+    await audits(daemon, 8);
+    expect(await findingsOf(daemon)).toEqual([]);
+    child.stdin.end('\n');
+    await expect.poll(() => findingsOf(daemon)).toMatchObject([{ code: 'pile-up' }]);
+  });
+
   test('spreads a pile-up unasked where the site says so', async () => {
     const { launch, daemon } = await slurmLikeNode(`${FAST_AUDITS}audit.respread = true`);
     await launch({ spec: `repair,map_cpu:${A}`, jobCpus: BOTH, command: spinners(2) });

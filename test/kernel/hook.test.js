@@ -48,6 +48,8 @@ describe.skipIf(!B)('as a TaskProlog', () => {
     expect(marked.stdout).toBe(`Cpus_allowed_list:\t${ALL_CPUS}\n`);
     const guessed = await task({ ...lone, ...taskVariables(`map_cpu:${A},${B}`) });
     expect(guessed.stdout).toMatch(new RegExp(`^print .*not applied.*\n.*\t${ALL_CPUS}\n$`));
+    const inherited = await task({ ...lone, ...taskVariables('auto'), SLURM_CPUS_PER_TASK: 1 });
+    expect(reportedCpus(inherited.stdout)).toEqual([ALL_CPUS]);
     const forced = await task({ ...lone, ...taskVariables(`strict,repair,map_cpu:${A},${B}`) });
     expect(reportedCpus(forced.stdout)).toEqual([A]);
   });
