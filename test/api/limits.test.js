@@ -3,7 +3,8 @@ import { MAX_BODY_BYTES, USER_LIMITS } from '../../src/api/limits.ts';
 import {
   A,
   execute,
-  HOOKED_TASK,
+  hookedTask,
+  hookForAnyone,
   IS_ROOT,
   NOBODY,
   reportedCpus,
@@ -14,6 +15,7 @@ import {
 
 /** Opens `count` connections, sends `payload` on each, and starts over on any that is closed. */
 const FLOOD = `
+  process.setuid(${NOBODY - 1});
   const [path, count, payload, repeats] = process.argv.slice(1);
   const bytes = payload.repeat(repeats);
   const open = () => require('net').connect(path)
@@ -37,16 +39,14 @@ describe.runIf(IS_ROOT)(
       ['costly plans', 50, post(COSTLY_PLAN), 500],
     ])('%s', async (_, ...flood) => {
       const daemon = await startDaemon();
-      start(process.execPath, ['-e', FLOOD, daemon.socket, ...flood], {
-        uid: NOBODY - 1,
-        cwd: '/',
-      });
+      start(process.execPath, ['-e', FLOOD, daemon.socket, ...flood]);
       await expect
         .poll(() => daemon.get('/metrics'), { timeout: 30_000 })
         .toMatch(/refusals_total [1-9]/);
       const env = { ...daemon.env, ...taskVariables(`strict,repair,map_cpu:${A}`) };
+      const task = hookedTask(hookForAnyone());
       for (let launch = 0; launch < 5; launch++) {
-        const { stdout } = await execute('sh', ['-c', HOOKED_TASK], { env, uid: NOBODY, cwd: '/' });
+        const { stdout } = await execute('sh', ['-c', task], { env, uid: NOBODY, cwd: '/' });
         expect(reportedCpus(stdout), stdout).toEqual([A]);
       }
     });

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { copyFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -11,6 +10,7 @@ import {
   execute,
   HOOK,
   HOOKED_TASK,
+  hookForAnyone,
   IS_ROOT,
 } from '../support/programs.js';
 import { NOBODY, reportedCpus, start, startDaemon, taskVariables } from '../support/programs.js';
@@ -68,11 +68,9 @@ describe.skipIf(!B)('as a TaskProlog', () => {
 
   test.runIf(IS_ROOT)("one user cannot bind another's process", async () => {
     const daemon = await startDaemon();
-    const hook = join(scratch(), 'hook');
-    copyFileSync(HOOK, hook);
     const victim = start('sleep', [60]);
     const env = { ...daemon.env, ...taskVariables(`map_cpu:${A}`), SLURM_TASK_PID: victim.pid };
-    const result = await execute(hook, [], { env, uid: NOBODY });
+    const result = await execute(hookForAnyone(), [], { env, uid: NOBODY });
     expect(result).toMatchObject({ status: 1, stdout: expect.stringContaining('another user') });
     expect(cpusOfProcess(victim.pid)).toBe(ALL_CPUS);
   });

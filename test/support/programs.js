@@ -1,7 +1,7 @@
 // The built programs, run as a user would run them.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -143,7 +143,16 @@ export function taskVariables(spec, localId = 0, tasks = 1) {
 }
 
 /** A shell script that calls the hook as slurmstepd does, then reports the task's CPUs. */
-export const HOOKED_TASK = `SLURM_TASK_PID=$$ ${HOOK} || exit; grep Cpus_allowed_list /proc/$$/status`;
+export const hookedTask = (hook = HOOK) =>
+  `SLURM_TASK_PID=$$ ${hook} || exit; grep Cpus_allowed_list /proc/$$/status`;
+export const HOOKED_TASK = hookedTask();
+
+/** The project may lie in a folder that other users cannot enter. */
+export function hookForAnyone() {
+  const hook = join(scratch(), 'hook');
+  copyFileSync(HOOK, hook);
+  return hook;
+}
 
 export const reportedCpus = (output) =>
   [...output.matchAll(/Cpus_allowed_list:\t(.*)/g)].map((match) => match[1]);
