@@ -1,4 +1,5 @@
 import type { Finding, Severity } from '../findings/finding.ts';
+import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
 import { placeOf } from '../slurm/conf-edit.ts';
 import type { SlurmView } from '../slurm/numbering.ts';
 import { constrains, isYes, taskPlugins } from '../slurm/site-facts.ts';
@@ -12,6 +13,8 @@ export interface Wiring {
   /** Undefined where the site's TaskProlog cannot be read from here. */
   readonly taskProlog: boolean | undefined;
   readonly plugin: boolean;
+  /** What is mounted, where the node is the one that we run on. */
+  readonly cgroupVersion?: CgroupVersion | undefined;
 }
 
 /** Settings that defeat binding. */
@@ -56,10 +59,13 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
     raise('warning', slurm, 'TaskPlugin', lacks.join(' '), 'TaskPlugin=task/affinity,task/cgroup');
 
   const cgroupConf = cgroup ?? { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
-  const givesLeaves =
-    version.atLeast('24.11.3') ||
-    constrains(files, 'ConstrainRAMSpace') ||
-    constrains(files, 'ConstrainDevices');
+  const mayLackLeaves = plugins.has('cgroup') && !version.atLeast('24.11.3');
+  const usesV1 =
+    wiring.cgroupVersion === 1 ||
+    !version.atLeast('22.05') ||
+    setting(cgroupConf.lines, 'CgroupPlugin')?.toLowerCase() === 'cgroup/v1';
+  const constrainsMore =
+    constrains(files, 'ConstrainRAMSpace') || constrains(files, 'ConstrainDevices');
   if (plugins.has('cgroup') && !constrains(files, 'ConstrainCores')) {
     const loss = wiring.plugin ? '' : ', and relative and auto are refused';
     raise(
@@ -69,7 +75,17 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
       `Slurm writes no cpusets, so a job can leave its CPUs${loss}.`,
       'ConstrainCores=yes',
     );
-  } else if (plugins.has('cgroup') && !givesLeaves) {
+  } else if (mayLackLeaves && usesV1) {
+    raise(
+      'info',
+      cgroupConf,
+      'CgroupPlugin',
+      `On cgroup v1, Slurm ${version} gives a task no cgroup of its own, so fence becomes repair.`,
+      version.atLeast('22.05')
+        ? 'CgroupPlugin=cgroup/v2   # and boot with systemd.unified_cgroup_hierarchy=1'
+        : '# upgrade Slurm to 24.11.3 or later',
+    );
+  } else if (mayLackLeaves && !constrainsMore) {
     raise(
       'info',
       cgroupConf,

@@ -149,7 +149,7 @@ export class LiveNode {
     try {
       const slurmConf = this.sources.slurmConf ?? (await findSlurmConf());
       const slurm = await discoverSlurm({ ...this.sources, slurmConf }, read);
-      this.#wiring = await readWiring(slurm.files, read);
+      this.#wiring = await readWiring(slurm.files, this.sources, read);
       this.#view = this.#viewOf(slurm, slurm.sideProblem?.message);
       const { version, nodeName, nodeLine } = slurm;
       const fields = { version: String(version), slurmConf, nodeName, nodeLine: nodeLine?.where };

@@ -1,4 +1,12 @@
-import { closeSync, constants, openSync, readdirSync, statSync, write } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  openSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  write,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { IdSet } from '../ids/id-set.ts';
@@ -97,7 +105,10 @@ export interface Hierarchies {
   readonly freezer: Hierarchy | undefined;
 }
 
-/** Finds the hierarchies in the text of /proc/self/mountinfo. */
+export function mountedHierarchies(): Hierarchies {
+  return findHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'));
+}
+
 export function findHierarchies(mountinfo: string): Hierarchies {
   const mounts = mountinfo.split('\n').map((line) => {
     const [mount = '', filesystem = ''] = line.split(' - ');

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { CgroupLayout, jobIdInTitle, type JobPath, type StepPath } from '../slurm/cgroup-layout.ts';
-import { findHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
+import { mountedHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
 import { readCgroups, readCommandLine } from './procfs.ts';
 
 const KEPT_IDS = 4096;
@@ -29,7 +28,7 @@ export class SlurmCgroups {
   }
 
   static discover(site: { base?: string | undefined; slice?: string | undefined }): SlurmCgroups {
-    const hierarchies = findHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'));
+    const hierarchies = mountedHierarchies();
     // In a container, Slurm starts from the cgroup that holds the container's systemd.
     const prefix = /^(.*)\/init\.scope$/.exec(readCgroups(1)?.get('') ?? '')?.[1] ?? '';
     const slice = `${prefix}/${site.slice ?? 'system.slice'}`;

@@ -7,11 +7,14 @@ import { unlessProblem } from '../problem.ts';
 import type { ReadText } from '../slurm/conf-syntax.ts';
 import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
 import { nativeFile } from './addon.ts';
+import { mountedHierarchies } from './cgroups.ts';
+import type { Sources } from './discovery.ts';
 import { readText, unlessGone } from './files.ts';
 
 /** Whether Slurm's TaskProlog or its plugin stack reaches us. */
 export async function readWiring(
   { slurm }: SlurmFiles,
+  { sysroot, xml }: Sources,
   read: ReadText = readText,
 ): Promise<Wiring> {
   if (!slurm) return { hook: hookPath(), taskProlog: undefined, plugin: false };
@@ -21,8 +24,10 @@ export async function readWiring(
     setting(slurm.lines, 'PlugStackConfig') ?? 'plugstack.conf',
   );
   const lines = await stackLines(stack, read);
+  const isHere = sysroot === undefined && xml === undefined;
   return {
     hook: hookPath(),
+    cgroupVersion: isHere ? mountedHierarchies().cpuset.version : undefined,
     taskProlog: script ? await callsHook(script, read) : false,
     plugin: lines.some((line) => /^\s*(optional|required)\s+(\S*\/)?affinity\.so\b/.test(line)),
   };

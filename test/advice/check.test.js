@@ -294,6 +294,17 @@ describe('settings that defeat binding', () => {
     ],
     [{ cgroupConf: 'ConstrainCores=no' }, {}, [{ severity: 'warning', fix: 'ConstrainCores=yes' }]],
     [{ version: '22.05' }, {}, [{ severity: 'info', fix: 'ConstrainRAMSpace=yes' }]],
+    [{ version: '22.05' }, { cgroupVersion: 1 }, [{ fix: expect.stringContaining('cgroup/v2') }]],
+    [
+      {
+        version: '23.02',
+        cgroupConf: 'ConstrainCores=yes\nConstrainDevices=yes\nCgroupPlugin=cgroup/v1',
+      },
+      {},
+      [{ severity: 'info', line: 3 }],
+    ],
+    [{ version: '21.08' }, {}, [{ fix: expect.stringContaining('upgrade') }]],
+    [{ version: '24.11.3' }, { cgroupVersion: 1 }, []],
     [{}, { taskProlog: false }, [{ fix: 'TaskProlog=/usr/bin/affinity-hook' }]],
     [{}, { taskProlog: false, plugin: true }, []],
   ])('%j %j', (files, wiring, expected) => {

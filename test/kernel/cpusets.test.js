@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { applyIntent } from '../../src/jobs/apply.ts';
-import { findHierarchies } from '../../src/linux/cgroups.ts';
+import { mountedHierarchies } from '../../src/linux/cgroups.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { ids } from '../support/machines.js';
@@ -54,7 +54,7 @@ describe.runIf(CAN_MAKE_CPUSETS && B)("in cgroups laid out as Slurm's", () => {
   test('when the second write fails, the first is undone', async () => {
     const { launch, cgroups } = await slurmLikeNode();
     const { pid, path } = await launch({ jobCpus: BOTH });
-    const { cpuset } = findHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'));
+    const { cpuset } = mountedHierarchies();
     const intent = {
       pid,
       startTime: readStartTime(pid),

@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { range } from '../../src/collections.ts';
 import { applyIntent } from '../../src/jobs/apply.ts';
 import { History, KEPT_JOBS } from '../../src/jobs/history.ts';
-import { findHierarchies } from '../../src/linux/cgroups.ts';
+import { mountedHierarchies } from '../../src/linux/cgroups.ts';
 import { FolderWatches } from '../../src/linux/folder-watches.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
@@ -141,7 +141,7 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('in the middle of a binding', () => {
   async function interfered(interfere, changes = {}) {
     const { launch, cgroups } = await slurmLikeNode();
     const task = await launch({ jobCpus: BOTH });
-    const { cpuset } = findHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'));
+    const { cpuset } = mountedHierarchies();
     const write = cpuset.write.bind(cpuset);
     cpuset.write = async (...args) => {
       cpuset.write = write;

@@ -81,6 +81,7 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 1, interleaved', (target) => {
         expect(cpus).toEqual(['1', '0']);
         expect(stdout).toMatch(/not fenced, as Slurm gave it no cgroup of its own .*cgroup v2/);
         expect((await guest.srun('strict,map_cpu:1,0', `${inJob} where`)).tasks).toEqual([]);
+        expect((await guest.attempt('affinityctl check')).stdout).toContain('On cgroup v1');
       },
     );
 

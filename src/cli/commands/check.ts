@@ -9,7 +9,7 @@ import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';
 export async function run(options: Sources & OutputOptions): Promise<void> {
   const machine = await loadMachine(options, { withDevices: true });
   const { version, files, nodeLine } = machine.slurm;
-  const findings = check(machine, await readWiring(files));
+  const findings = check(machine, await readWiring(files, options));
   const checked = [files.slurm, files.gres, files.cgroup].flatMap((file) => file?.path ?? []);
   if (options.nodeLine !== undefined) checked.push('the node line');
   const unchecked = nodeLine ? '' : ' No node line was found, so none was checked.';
