@@ -1,0 +1,187 @@
+/** The metrics that are read afresh at each scrape, from what the last audit left in memory. */
+import { HOLDS } from '../binding/spec.ts';
+import { JOB_CODES, NODE_CODES } from '../findings/finding.ts';
+import { gradeOf } from '../findings/gpus.ts';
+import {
+  allottedCpus,
+  cpusOfGroups,
+  isRunning,
+  tasksOf,
+  type ObservedTask,
+} from '../findings/observed.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import type { Services } from '../jobs/services.ts';
+import { isExpected } from '../topology/devices.ts';
+import type { Topology } from '../topology/topology.ts';
+import { VERSION } from '../version.ts';
+
+const GPU_DISTANCES = ['near', 'same_socket', 'other_socket'];
+
+/** Samples with the same labels add up. */
+type Sample = readonly [labels: Record<string, string | number>, value: number];
+
+interface Series {
+  readonly help: string;
+  readonly labels?: readonly string[];
+  readonly read: () => number | Sample[];
+}
+
+/** By name, less the prefix. Those that end in `_total` are counters. */
+export type SeriesTable = Record<string, Series>;
+
+export function nodeSeries({ node }: Services): SeriesTable {
+  return {
+    topology_info: {
+      help: 'Nodes with one fingerprint number and group their CPUs alike.',
+      labels: ['fingerprint', 'regular'],
+      read: () => {
+        const { shape, numbering } = node.view;
+        const regular = String(numbering.hardware.regular);
+        return [[{ fingerprint: shape.fingerprint, regular }, 1]];
+      },
+    },
+    packages: { help: 'CPU packages.', read: () => node.view.topology.packages.length },
+    cores: { help: 'Online cores.', read: () => node.view.topology.cores.length },
+    gpus: { help: 'GPUs.', read: () => node.view.devices.gpus.length },
+    cpus: perNumaNode(node, 'Online CPUs.', () => [node.view.topology.online]),
+  };
+}
+
+export function jobSeries({ monitor, node, nodeFindings }: Services): SeriesTable {
+  const tasks = () => monitor.records.flatMap(({ job }) => tasksOf(job).filter(isRunning));
+  return {
+    allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
+      monitor.records.flatMap(({ job }) => allottedCpus(job) ?? []),
+    ),
+    bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
+      tasks().flatMap(({ intended }) => intended?.cpus ?? []),
+    ),
+    jobs: { help: 'Running jobs.', read: () => monitor.records.length },
+    tasks: {
+      help: 'Running tasks, by how their binding is held.',
+      ...tally('hold', [...HOLDS, 'unbound'], () =>
+        tasks().map(({ intended }) => intended?.hold ?? 'unbound'),
+      ),
+    },
+    gpu_tasks: {
+      help: 'Tasks with GPUs, by their distance from the nearest of those.',
+      ...tally('distance', [...GPU_DISTANCES, 'unknown'], () =>
+        tasks().map((task) => gpuDistance(node.view.topology, task)),
+      ),
+    },
+    findings: {
+      help: 'Findings that hold now.',
+      labels: ['code', 'severity'],
+      read: () => [
+        ...[...JOB_CODES, ...NODE_CODES].map((code): Sample => [{ code, severity: 'warning' }, 0]),
+        ...[...nodeFindings(), ...monitor.findings('monitoring')].map(
+          ({ code, severity }): Sample => [{ code, severity }, 1],
+        ),
+      ],
+    },
+    repairs_total: {
+      help: 'Times that a task was put back in place.',
+      read: () => monitor.auditor.repairs,
+    },
+  };
+}
+
+/** Prometheus keeps the label `job` for itself. */
+export function perJobSeries({ monitor }: Services): SeriesTable {
+  return {
+    job_cpus: {
+      help: 'CPUs that a job holds.',
+      labels: ['slurm_job'],
+      read: () =>
+        monitor.records.flatMap(({ job }): Sample[] => {
+          const cpus = allottedCpus(job);
+          return cpus ? [[{ slurm_job: job.id }, cpus.size]] : [];
+        }),
+    },
+    job_findings: {
+      help: "A job's findings that hold now.",
+      labels: ['slurm_job', 'code', 'severity'],
+      read: () =>
+        monitor
+          .findings('monitoring')
+          .map(({ job = '', code, severity }) => [{ slurm_job: job, code, severity }, 1]),
+    },
+  };
+}
+
+export function daemonSeries(services: Services): SeriesTable {
+  const { node, monitor } = services;
+  return {
+    build_info: {
+      help: 'Our version, and the Slurm version that we assume.',
+      labels: ['version', 'slurm_version'],
+      read: () => [[{ version: VERSION, slurm_version: String(node.view.slurm.version) }, 1]],
+    },
+    source_up: {
+      help: 'Whether a source of facts works.',
+      labels: ['source'],
+      read: () =>
+        Object.entries(healthOf(services)).map(([source, up]) => [{ source }, Number(up)]),
+    },
+    audits_total: {
+      help: 'Audits. None runs while there are no jobs.',
+      read: () => monitor.cost.audits,
+    },
+    audit_failures_total: {
+      help: 'Audits that ended in an error.',
+      read: () => monitor.cost.failures,
+    },
+    audit_seconds_total: {
+      help: 'Time from start to end, summed over the audits.',
+      read: () => monitor.cost.seconds,
+    },
+    last_audit_timestamp_seconds: {
+      help: 'When the last audit ended.',
+      read: () => (monitor.cost.lastAt ?? 0) / 1000,
+    },
+    cpu_seconds_total: {
+      help: "The daemon's CPU time.",
+      read: () => {
+        const { user, system } = process.cpuUsage();
+        return (user + system) / 1e6;
+      },
+    },
+  };
+}
+
+function perNumaNode(node: Services['node'], help: string, sets: () => CpuSet[]): Series {
+  const read = (): Sample[] => {
+    const all = IdSet.union(sets());
+    const nodes = node.view.topology.numaNodes.filter(({ cpus }) => !cpus.isEmpty);
+    return nodes.map(({ id, cpus }) => [{ numa_node: id }, cpus.intersect(all).size]);
+  };
+  return { help, labels: ['numa_node'], read };
+}
+
+/** How often each of `values` is seen. One that is never seen is served as 0. */
+function tally(label: string, values: readonly string[], see: () => (string | undefined)[]) {
+  const read = (): Sample[] => {
+    const seen = see();
+    return values.map((value) => [{ [label]: value }, seen.filter((one) => one === value).length]);
+  };
+  return { labels: [label], read };
+}
+
+function gpuDistance(topology: Topology, { gpus, groups }: ObservedTask): string | undefined {
+  if (gpus.length === 0) return undefined;
+  if (gpus.some((gpu) => !gpu.cpus)) return 'unknown';
+  return GPU_DISTANCES[gradeOf(topology, { cpus: cpusOfGroups(groups), gpus })];
+}
+
+function healthOf({ node, understandsLayout, stateError }: Services): Record<string, boolean> {
+  const { devices, slurmError } = node.view;
+  return {
+    slurm: slurmError === undefined,
+    cgroups: understandsLayout(),
+    state: stateError() === undefined,
+    ...Object.fromEntries(
+      devices.sources.map((one) => [one.source, isExpected(one, devices.gpus)]),
+    ),
+  };
+}
