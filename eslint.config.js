@@ -19,7 +19,10 @@ function layer(folders, outerFolders, modules = []) {
 export default defineConfig(
   globalIgnores(['build', 'dist']),
   js.configs.recommended,
-  { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
+  {
+    languageOptions: { globals: globals.node },
+    rules: { eqeqeq: 'error', curly: ['error', 'multi-line'] },
+  },
   {
     files: ['src/**/*.ts', 'daemon/**/*.ts'],
     extends: [typescript.configs.strictTypeChecked],

@@ -35,15 +35,17 @@ async function scrapeTime(rig, where) {
 
 async function scrapes(rig) {
   const exporter = which('prometheus-node-exporter');
-  if (!exporter)
+  if (!exporter) {
     return skip('/metrics with 256 tasks', 'prometheus-node-exporter is not installed');
+  }
   const where = { host: '127.0.0.1', port: 20_000 + (process.pid % 10_000) };
   const child = rig.start(exporter, [`--web.listen-address=${where.host}:${where.port}`], {
     stdio: 'ignore',
   });
   await delay(1000);
-  if (child.exitCode !== null)
+  if (child.exitCode !== null) {
     throw new Error(`the node exporter could not take port ${where.port}`);
+  }
   compare(
     '/metrics with 256 tasks',
     await scrapeTime(rig),

@@ -18,8 +18,9 @@ async function race(contenders, turns) {
 
 async function bound(rig, command, options) {
   const rounds = await rig.launch(command, options);
-  if (rounds.some((round) => round.bound < (options.tasks ?? 1)))
+  if (rounds.some((round) => round.bound < (options.tasks ?? 1))) {
     throw new Error('a task was not bound');
+  }
   return rounds;
 }
 

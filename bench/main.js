@@ -6,8 +6,9 @@ import { Rig } from './rig.js';
 
 const PARTS = { launches, 'start-up': startUp, audits, idle, soak };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : ['launches', 'start-up', 'audits'];
-if (!wanted.every((name) => name in PARTS))
+if (!wanted.every((name) => name in PARTS)) {
   throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
+}
 
 console.log(`${availableParallelism()} CPUs, Linux ${release()}, Node ${process.version}`);
 const rig = new Rig();

@@ -38,8 +38,9 @@ export function stage(root) {
   };
 
   for (const [source, folder] of Object.entries(FOLDERS)) {
-    for (const name of readdirSync(join(PROJECT, source)))
+    for (const name of readdirSync(join(PROJECT, source))) {
       copy(join(source, name), join(folder, name));
+    }
   }
   copy(process.execPath, `${HOME}/node`, 0o755);
   copy('package.json', `${HOME}/package.json`);

@@ -31,8 +31,9 @@ test('the page of settings has every key, and its examples load', () => {
     properties ? Object.keys(properties).map((key) => `${name}.${key}`) : name,
   );
   expect(firstCells('docs/configuration.md')).toEqual(keys.sort());
-  for (const text of PAGES.flatMap((page) => blocks(page, 'toml', '')))
+  for (const text of PAGES.flatMap((page) => blocks(page, 'toml', ''))) {
     parseConfig(text, 'example');
+  }
 });
 
 test('the page of the API has every route, metric and error', async () => {
@@ -44,8 +45,9 @@ test('the page of the API has every route, metric and error', async () => {
     ([path, methods]) => Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
   );
   expect(firstCells('docs/api.md')).toEqual([...metrics, ...routes].sort());
-  for (const code of Object.keys(PROBLEMS))
+  for (const code of Object.keys(PROBLEMS)) {
     expect(documentText('docs/api.md')).toContain(`\`${code}\``);
+  }
 });
 
 // The lab runs the blocks that use srun, and .ci/run those that use npm.

@@ -58,8 +58,9 @@ function checkCounts(machine: Machine, line: NodeLine): Finding | undefined {
   );
   let fix = withGeometry(line.text, intact ?? hardware);
   if (mode) fix = parametersLine(mode.parameters);
-  if (intact && haveSameShape(line, intact))
+  if (intact && haveSameShape(line, intact)) {
     fix = `chcpu --enable ${topology.offline} && systemctl restart slurmd`;
+  }
   return {
     code: 'node-line-mismatch',
     severity: harmful ? 'error' : 'warning',
@@ -90,8 +91,9 @@ function consequenceOf({ numbering, slurm }: Machine, line: NodeLine, nodeInvali
           `In Slurm ${slurm.version}, jobs then get sibling threads as cores, and part of the node is never used.`,
         );
   }
-  if (line.threadsPerCore > hardware.threadsPerCore)
+  if (line.threadsPerCore > hardware.threadsPerCore) {
     return harm('Slurm takes separate cores for threads of one.');
+  }
   if (coreCount(line) < coreCount(hardware)) {
     return nuisance("Some cores are never used, and Slurm's sockets are not the real ones.");
   }

@@ -55,8 +55,9 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
     plugins.has('affinity') ? [] : 'Without task/affinity, --cpu-bind and --mem-bind do nothing.',
     plugins.has('cgroup') ? [] : 'Without task/cgroup, nothing keeps a job on its own CPUs.',
   ].flat();
-  if (lacks.length > 0)
+  if (lacks.length > 0) {
     raise('warning', slurm, 'TaskPlugin', lacks.join(' '), 'TaskPlugin=task/affinity,task/cgroup');
+  }
 
   const cgroupConf = cgroup ?? { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
   const mayLackLeaves = plugins.has('cgroup') && !version.atLeast('24.11.3');

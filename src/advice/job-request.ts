@@ -73,8 +73,9 @@ export function overlay(
   commandLine: ReadonlyMap<string, string>,
 ) {
   const merged = new Map(script);
-  if (MEMORY_KINDS.some((name) => commandLine.has(name)))
+  if (MEMORY_KINDS.some((name) => commandLine.has(name))) {
     MEMORY_KINDS.forEach((name) => merged.delete(name));
+  }
   return new Map([...merged, ...commandLine]);
 }
 

@@ -34,8 +34,9 @@ export function proposeSetup(
     all.delete('none');
     setup.slurmConf.push(`TaskPlugin=${[...all].map((name) => `task/${name}`).join()}`);
   }
-  if (!constrains({ cgroup: files.cgroup }, 'ConstrainCores'))
+  if (!constrains({ cgroup: files.cgroup }, 'ConstrainCores')) {
     setup.cgroupConf.push('ConstrainCores=yes');
+  }
 
   for (const key of SCRIPT_KEYS.filter((candidate) => !wired.has(candidate))) {
     const existing = setting(lines, key);

@@ -59,8 +59,9 @@ export function socketModes({ topology, devices, slurm }: Machine): SocketMode[]
       near.find(({ cores }) => !keepsToSockets(cores, hardware, release));
 
     const objection = () => {
-      if (name === 'numa_node_as_socket' && !version.atLeast('22.05'))
+      if (name === 'numa_node_as_socket' && !version.atLeast('22.05')) {
         return 'it needs Slurm 22.05';
+      }
       if (hardware.socketCpus.length === 0) return 'the node has no L3 cache';
       const sizes = new Set(hardware.socketCpus.map((cpus) => coresWithin(topology, cpus).length));
       if (sizes.size > 1 && name !== 'default') return 'its sockets would differ in size';

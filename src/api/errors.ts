@@ -13,8 +13,9 @@ export function sendProblem(
   const { code, message } = asProblem(error);
   const { status } = PROBLEMS[code];
   if (code === 'internal') request.log.error({ err: error }, 'request failed');
-  else if (request.method !== 'GET' && status !== 429)
+  else if (request.method !== 'GET' && status !== 429) {
     request.log.info({ code, detail: message }, 'request refused');
+  }
 
   void reply.code(status);
   if (code === 'unauthorized') void reply.header('www-authenticate', 'Bearer');

@@ -90,11 +90,11 @@ class Account {
       proceed();
       setImmediate(() => {
         const took = performance.now() - start;
-        if (took > SLOW_MS)
+        if (took > SLOW_MS) {
           setTimeout(() => {
             this.#serveNext();
           }, took);
-        else this.#serveNext();
+        } else this.#serveNext();
       });
     });
   }
@@ -136,10 +136,10 @@ export function limitUsers(
 
   api.addHook('preHandler', (request, _reply, done) => {
     const account = owners.get(request.raw.socket);
-    if (account)
+    if (account) {
       account.inTurn(() => {
         done(request.raw.socket.destroyed ? TOO_MANY : undefined);
       });
-    else done();
+    } else done();
   });
 }

@@ -54,8 +54,9 @@ export async function tcpAccess({
     (token !== undefined && asked.split('.')[0] === own.split('.')[0]);
 
   const refusal = ({ method, hostname: asked, headers }: FastifyRequest) => {
-    if (!isOurs(asked.toLowerCase()))
+    if (!isOurs(asked.toLowerCase())) {
       return new Problem('forbidden', `${quote(asked)} is not in http.hosts`);
+    }
     const offered = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
     if (token !== undefined && !timingSafeEqual(digest(offered), digest(token))) {
       return new Problem('unauthorized', 'send the token as "Authorization: Bearer TOKEN"');

@@ -13,8 +13,9 @@ const MAX_PATH_BYTES = 107;
 /** Makes the socket's folder and removes a dead daemon's socket, but never a living one's. */
 export async function claimSocketPath(path: string): Promise<void> {
   const refuse = (why: string) => new Problem('bad-request', `cannot listen on ${path}: ${why}`);
-  if (Buffer.byteLength(path) > MAX_PATH_BYTES)
+  if (Buffer.byteLength(path) > MAX_PATH_BYTES) {
     throw refuse(`it is longer than ${MAX_PATH_BYTES} bytes`);
+  }
   await mkdir(dirname(path), { recursive: true, mode: 0o755 });
   const existing = await lstat(path).catch(ignoreGone);
   if (!existing) return;

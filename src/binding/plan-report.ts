@@ -89,8 +89,9 @@ function requestedCpus(machine: Machine, { cpuIds, cpus }: PlanRequest): CpuSet 
 /** Without gres.conf, a number counts the GPUs in PCI order. */
 function requestedGpus({ devices, slurm }: Machine, list: string): Gpu[] {
   const names = list.match(/[^,\s]+/g) ?? [];
-  if (names.length > MAX_GPUS)
+  if (names.length > MAX_GPUS) {
     throw new Problem('too-large', `a step may have ${MAX_GPUS} GPUs on a node`);
+  }
   return names.map((name) => {
     const byNumber = slurm.gres
       ? gpuAtSlurmIndex(devices, Number(name))

@@ -52,8 +52,9 @@ function suggest(machine: Machine, step: Step, spec: Spec): string {
     const numbering = candidates.find((candidate) =>
       unlessProblem(() => resolveList(machine, step.cpus, candidate, placement)),
     );
-    if (numbering)
+    if (numbering) {
       return `If you meant ${numbering} ids, use: ${formatSpec({ ...spec, numbering })}`;
+    }
   }
   const ids = countsNodes ? numaIdsOf(machine.topology, step.cpus).ids : step.cpus.ids;
   const numbers = (step.cpusUnknown ? ids : range(ids.length)).slice(0, step.tasks);

@@ -126,8 +126,9 @@ function parseClauses(text: string): (Keyword | ListPlacement)[] {
       continue;
     }
     const [, form, unit, rest] = /^(map|mask)_?(cpu|ldom)\s*(?:[:=]\s*(.*))?$/is.exec(token) ?? [];
-    if (form && unit)
+    if (form && unit) {
       clauses.push({ kind: `${form}_${unit}`.toLowerCase() as ListType, entries: [] });
+    }
 
     const entryText = form ? (rest ?? '') : token;
     if (entryText === '') continue;

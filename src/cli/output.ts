@@ -59,9 +59,9 @@ export function wrap(text: string, width: number, indent = ''): string[] {
   const lines: string[] = [];
   for (const word of text.split(' ')) {
     const line = lines.at(-1);
-    if (line !== undefined && line.length + 1 + word.length <= width)
+    if (line !== undefined && line.length + 1 + word.length <= width) {
       lines[lines.length - 1] = `${line} ${word}`;
-    else lines.push(indent + word);
+    } else lines.push(indent + word);
   }
   return lines;
 }

@@ -153,8 +153,9 @@ export class Binder {
     }
     // After the answer. If this line is lost, a restart only applies the intent once more.
     setImmediate(() => {
-      if (this.intents.entries.get(key) === intent)
+      if (this.intents.entries.get(key) === intent) {
         this.intents.set(key, { ...intent, applied: true });
+      }
     });
   }
 

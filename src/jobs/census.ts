@@ -86,8 +86,9 @@ export class Census {
     for (const leaf of step.leaves) {
       if (sliceIsOver()) await giveWay();
       const tasks = await this.#sampler.tasksIn(leaf, samples.get(leaf) ?? '', intents, boundPids);
-      for (const [pid, groups] of tasks)
+      for (const [pid, groups] of tasks) {
         threads.set(pid, threads.get(pid)?.concat(groups) ?? groups);
+      }
     }
     return threads;
   }

@@ -68,10 +68,11 @@ export class Journal<Value> implements Store<Value> {
     clearTimeout(this.#retry);
     const fd = this.#fd;
     this.#fd = this.#retry = undefined;
-    if (fd !== undefined)
+    if (fd !== undefined) {
       quietly(() => {
         closeSync(fd);
       });
+    }
   }
 
   #save(change?: object): void {
@@ -117,8 +118,9 @@ export class Journal<Value> implements Store<Value> {
       const [header = '', ...lines] = text.split('\n');
       this.#checkHeader(header);
       const damaged = lines.filter((line) => line !== '' && !this.#replay(line));
-      if (damaged.length > 0)
+      if (damaged.length > 0) {
         throw new Error(`${damaged.length} of its lines are damaged or cut off`);
+      }
     } catch (error) {
       const keptAs = `${file}.set-aside`;
       quietly(() => {

@@ -28,8 +28,9 @@ export class LeafSampler {
     const lastPid = readLastPid();
     if (this.#listed?.lastPid !== lastPid || !areSame(this.#listed.leaves, leaves)) {
       const paths = new Set(leaves.map(({ path }) => path));
-      for (const path of this.#attributions.keys())
+      for (const path of this.#attributions.keys()) {
         if (!paths.has(path)) this.#attributions.delete(path);
+      }
       const lists = await readThreadLists(leaves.map((leaf) => leaf.threadsFile));
       this.#listed = { leaves, lastPid, lists };
     }

@@ -45,8 +45,9 @@ export class LoadProbe {
     const piles = new Map<string, Pile>();
     for (const { job, cpus, masks } of leads) {
       const full = IdSet.union(masks.filter((mask) => saturated.contains(mask)));
-      if (full.isEmpty || coresWithin(topology, cpus).every((core) => core.overlaps(full)))
+      if (full.isEmpty || coresWithin(topology, cpus).every((core) => core.overlaps(full))) {
         continue;
+      }
       const examination = await this.#examine(topology, job, cpus, full);
       examinations.set(job.key, examination);
       const { pile, piledSince, at } = examination;
@@ -100,7 +101,7 @@ export class LoadProbe {
       (ms - (last.demand.get(tid) ?? ms)) / (at - last.at),
     ]);
     const pile = findPile(topology, job, cpus, new Map(shares));
-    if (pile)
+    if (pile) {
       return {
         at,
         demand,
@@ -108,6 +109,7 @@ export class LoadProbe {
         pile,
         piledSince: last.piledSince ?? Math.max(last.at, at - this.mustLastMs / 2),
       };
+    }
     // One quiet spell does not clear a job that was piled up a moment ago.
     if (last.pile) return { at, demand, grounds, piledSince: last.piledSince };
     return { at, demand, grounds, innocentSince: innocentSince ?? at };

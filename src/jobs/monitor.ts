@@ -112,8 +112,9 @@ export class Monitor {
     await this.audit();
     this.#timer = undefined;
     const { records } = this.auditor;
-    if (records.size === 0 && this.parts.intents.entries.size === 0 && !this.registry.isStale)
+    if (records.size === 0 && this.parts.intents.entries.size === 0 && !this.registry.isStale) {
       return;
+    }
     // An audit that overruns still leaves the event loop half of its time.
     const took = performance.now() - start;
     this.#schedule(Math.max(this.parts.settings.interval * 1000 - took, took));

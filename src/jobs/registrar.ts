@@ -50,8 +50,9 @@ export class Registrar {
       throw new Problem('bad-request', `the step's CPUs, ${stepCpus}, leave the job's, ${cpus}`);
     }
     this.allocations.register({ job, node, inode, uid, gpus, cpus: cpus?.toString() });
-    if (step)
+    if (step) {
       this.allocations.register({ job, node, inode, step: step.name, cpus: String(stepCpus) });
+    }
     if (ownStep) await this.confine(view, ownStep, job);
     return { id: job, cpus: cpus?.toString(), abstractCpus: ids?.toString() };
   }

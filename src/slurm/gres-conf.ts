@@ -33,11 +33,12 @@ export function gresOfNode(lines: readonly ConfLine[], node: string | undefined)
     return blaming(where, () => new Hostlist(names).includes(node));
   });
   const nameless = own.find(({ settings }) => settings.has('file') && !settings.get('name'));
-  if (nameless)
+  if (nameless) {
     throw new Problem(
       'unreadable-input',
       `${nameless.where}: the line needs a Name, such as Name=gpu`,
     );
+  }
   const detecting = own.filter(({ settings }) => settings.has('autodetect'));
   const line = detecting.findLast(({ settings }) => settings.has('nodename')) ?? detecting.at(-1);
   const mode = line?.settings.get('autodetect')?.toLowerCase() ?? 'off';

@@ -37,8 +37,9 @@ export function resolveNodeLine(line: ConfLine): NodeLine {
 
   const cores = sockets * coresPerSocket;
   const threads = cores * threadsPerCore;
-  if (threads > MAX_ID)
+  if (threads > MAX_ID) {
     throw new Error(`the node would have ${threads} CPUs; the limit is ${MAX_ID}`);
+  }
   const cpus = statedCpus === sockets || statedCpus === cores ? statedCpus : threads;
   return { ...line, cpus, sockets, coresPerSocket, threadsPerCore };
 }

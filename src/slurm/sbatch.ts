@@ -46,8 +46,9 @@ export function parseSbatchArguments(words: readonly string[]): SbatchOptions {
     if (token.kind === 'positional') return { values, unknown, script: token.value };
     if (token.kind !== 'option') continue;
     const type = Object.hasOwn(OPTIONS, token.name) ? OPTIONS[token.name]?.type : undefined;
-    if (type === 'string' && token.value === undefined)
+    if (type === 'string' && token.value === undefined) {
       throw new Error(`${token.rawName} needs a value`);
+    }
     if (type) values.set(token.name.replace(/^tasks-/, 'ntasks-'), token.value ?? '');
     else unknown.push(token.rawName);
   }

@@ -53,7 +53,8 @@ function abstractIdsOf({ numbering }: Machine, cpus: CpuSet): IdSet<AbstractCpu>
 }
 
 function nonEmpty<Id extends number>(ids: IdSet<Id>): IdSet<Id> {
-  if (ids.isEmpty)
+  if (ids.isEmpty) {
     throw new Problem('bad-request', 'there is nothing to translate: the set is empty');
+  }
   return ids;
 }

@@ -58,10 +58,11 @@ describe('shares', () => {
           node.topology.cores.filter((core) => core.cpus.overlaps(share)).length;
         const each = Math.floor(cores(cpus) / tasks);
         if (each > 0) expect(given.map(cores)).toEqual(Array(tasks).fill(each));
-        else
+        else {
           expect(given.map(({ size }) => size)).toEqual(
             Array(tasks).fill(Math.floor(cpus.size / tasks)),
           );
+        }
       }),
       SEEDED,
     );

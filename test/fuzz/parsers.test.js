@@ -62,8 +62,9 @@ function mutationsOf(...samples) {
     .tuple(fc.constantFrom(...samples), fc.array(edit, { maxLength: 4 }))
     .map(([sample, edits]) => {
       const pieces = split(sample);
-      for (const [place, removed, piece] of edits)
+      for (const [place, removed, piece] of edits) {
         pieces.splice(place % (pieces.length + 1), removed, piece);
+      }
       return pieces.join('');
     });
 }
@@ -159,8 +160,9 @@ test.each([
         if (
           !(error instanceof Problem) ||
           /Cannot read|is not a function|Invalid array|call stack/.test(error.message)
-        )
+        ) {
           throw error;
+        }
       }
     };
     await fc.assert(fc.asyncProperty(mutationsOf(...samples), property), SETTINGS);

@@ -23,8 +23,9 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
   /** A job with the first GPU of one socket and the last of the other. */
   async function splitJob() {
     const fillers = [];
-    while (fillers.length < 4)
+    while (fillers.length < 4) {
       fillers.push(await guest.allocate('-n1 --gres=gpu:1 --gres-flags=enforce-binding'));
+    }
     await guest.run(`
       for id in ${fillers.join(' ')}; do scontrol -d show job $id | grep -q 'IDX:[12]' || scancel $id; done
       until [ $(squeue -h | wc -l) = 2 ]; do sleep 0.3; done`);

@@ -31,8 +31,9 @@ test('offline CPUs are in no core, though their siblings name them', () => {
 test('dies count only where they divide a package', () => {
   const withDies = (dieOf) => {
     const files = sysfsOf(cpusOf('1x4x1'));
-    for (const cpu of range(4))
+    for (const cpu of range(4)) {
       files[`${CPU_FOLDER}/cpu${cpu}/topology/die_cpus_list`] = dieOf(cpu);
+    }
     return topologyFrom(files);
   };
   expect(coresOf(withDies((cpu) => (cpu % 2 ? '1,3' : '0,2')))).toEqual(['0', '2', '1', '3']);

@@ -48,8 +48,9 @@ test.each([
   await page.setContent(
     renderPage({ host: 'node017', topology, understandsLayout: true, jobs, findings: [FINDING] }),
   );
-  if (process.env.SCREENSHOTS)
+  if (process.env.SCREENSHOTS) {
     await page.screenshot({ path: join(process.env.SCREENSHOTS, `${cpus}.png`), fullPage: true });
+  }
 
   const boxes = await page
     .locator('figure text')

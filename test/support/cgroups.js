@@ -65,8 +65,9 @@ export class SlurmLikeCgroups {
     if (existsSync(join(MOUNT, path))) return;
     const parent = dirname(path);
     this.make(parent);
-    if (!v1 && parent !== '/')
+    if (!v1 && parent !== '/') {
       writeFileSync(this.file(parent, 'cgroup.subtree_control'), '+cpuset');
+    }
     mkdirSync(join(MOUNT, path));
     if (v1) writeFileSync(this.file(path, 'cpuset.mems'), rootSet('mems'));
     if (v1 || cpus) this.write(path, cpus ?? this.cpus(parent));

@@ -170,8 +170,9 @@ export function kfdFiles(gpus) {
     files[`${own}/properties`] =
       `simd_count 8\nlocation_id ${(bus << 8) | part}\ndomain 0\ndrm_render_minor ${minor}\nunique_id 123456789`;
     files[`${own}/io_links/0/properties`] = `type 2\nnode_to ${node}`;
-    for (const other of parts.keys())
+    for (const other of parts.keys()) {
       files[`${own}/io_links/${other + 1}/properties`] = `type 11\nnode_to ${other + 2}`;
+    }
   });
   return files;
 }

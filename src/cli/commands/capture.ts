@@ -15,8 +15,9 @@ interface Options extends OutputOptions {
 export async function run(options: Options, [operand]: string[]): Promise<void> {
   const file = operand ?? options.output ?? 'node-capture.tar.gz';
   const files = captureFiles(await openSysroot(options.sysroot));
-  if (files.size === 0)
+  if (files.size === 0) {
     throw new Problem('unreadable-input', `${options.sysroot ?? '/'} holds no /sys`);
+  }
   await writeFile(file, packArchive(files), { flag: 'wx' }).catch((error: unknown) => {
     const cause = errnoOf(error) === 'EEXIST' ? 'it exists already' : messageOf(error);
     throw new Problem('bad-request', `cannot write ${file}: ${cause}`);
