@@ -22,6 +22,12 @@ export const PROJECT = join(import.meta.dirname, '..');
 export const CPU = /Cpus_allowed_list:\t(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1];
 /** Root is exempt from the daemon's per-user queue, so it would flatter the figures. */
 export const USER = process.getuid() || 65_534;
+/** The daemon is measured as its unit runs it. */
+const SERVICE_VARIABLES = Object.fromEntries(
+  readFileSync(join(PROJECT, 'systemd/affinityd.service'), 'utf8')
+    .match(/(?<=^Environment=).*/gm)
+    .map((assignment) => assignment.split('=')),
+);
 
 export const which = (name) =>
   execFileSync('sh', ['-c', `command -v ${name} || :`], { encoding: 'utf8' }).trim();
@@ -72,7 +78,9 @@ export class Rig {
       '--state-dir',
       join(this.folder, 'state'),
     ];
-    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.cjs'), ...args]);
+    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.cjs'), ...args], {
+      env: { ...process.env, ...SERVICE_VARIABLES },
+    });
     const lines = createInterface({ input: this.daemon.stdout });
     await new Promise((resolve) =>
       lines.on('line', (line) => line.includes('read the GPUs') && this.#whenListening(resolve)),

@@ -6,6 +6,7 @@ import { addon } from '../linux/addon.ts';
 import { activationFd, feedWatchdog, notify } from '../linux/systemd.ts';
 import { VERSION } from '../version.ts';
 import { buildLocalApp, buildTcpApp } from './app.ts';
+import { keepHeapSmall } from './heap.ts';
 import { Metrics } from './metrics.ts';
 import { tcpAccess } from './tcp-access.ts';
 import { askForAllTasks, claimSocketPath, listenOn } from './unix-socket.ts';
@@ -17,6 +18,7 @@ const STOP_GRACE_MS = 3000;
 
 /** Runs the daemon until it is told to stop. */
 export async function serve(config: Config): Promise<void> {
+  keepHeapSmall();
   const log = pino(
     { level: config.log_level, base: null, formatters: { level: (level) => ({ level }) } },
     pino.destination({ sync: false, maxLength: LOG_BUFFER_BYTES }),
