@@ -19,8 +19,8 @@ export const TCP_LIMITS: Limits = { connections: 64, burst: 400, perSecond: 100 
 
 /** Of bodies that one user has announced and we have not yet dealt with. */
 const MAX_PENDING_BYTES = 64 * 1024 * 1024;
-/** So many refusals in a row can only be requests that were piled up in open connections. */
-const MAX_REFUSALS = 256;
+/** A debt of so many requests can only come from piling them up in open connections. */
+const MAX_DEBT = 256;
 /** After a request that kept the event loop this long, its user waits as long again. */
 const SLOW_MS = 5;
 
@@ -33,11 +33,10 @@ const REFUSAL = `HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\ncontent-
 
 /** What one user has of the daemon. Their requests run one at a time, a turn of the event loop apart. */
 class Account {
-  readonly sockets = new Set<Socket>();
+  readonly #sockets = new Set<Socket>();
   #pendingBytes = 0;
   #tokens: number;
   #countedAt = performance.now();
-  #refusals = 0;
   /** Undefined while the user's next request may run at once. */
   #waiting: (() => void)[] | undefined;
 
@@ -45,24 +44,31 @@ class Account {
     this.#tokens = limits.burst;
   }
 
-  spend(): boolean {
-    const { burst, perSecond } = this.limits;
-    const now = performance.now();
-    this.#tokens = Math.min(burst, this.#tokens + ((now - this.#countedAt) * perSecond) / 1000);
-    this.#countedAt = now;
-    if (this.#tokens >= 1) {
-      this.#tokens--;
-      if (this.#tokens > 1) this.#refusals = 0;
-      return true;
-    }
-    if (++this.#refusals % MAX_REFUSALS === 0) for (const socket of this.sockets) socket.destroy();
-    return false;
+  admitConnection(socket: Socket): boolean {
+    this.#refill();
+    if (this.#tokens < 1 || this.#sockets.size >= this.limits.connections) return false;
+    this.#tokens--;
+    this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+    return true;
   }
 
-  admit(request: IncomingMessage): boolean {
+  /**
+   * A refused request is charged too: one read can hold thousands, and Node parses them all. Until
+   * that debt is paid, the user's connections are refused unread.
+   */
+  admitRequest(request: IncomingMessage): boolean {
+    this.#refill();
+    const isPiledUp = (this.#waiting?.length ?? 0) >= this.limits.connections;
+    this.#tokens = (isPiledUp ? Math.min(this.#tokens, 0) : this.#tokens) - 1;
+    if (this.#tokens < -MAX_DEBT) {
+      for (const socket of this.#sockets) socket.destroy();
+      this.#sockets.clear();
+    }
+    if (this.#tokens < 0) return false;
+
     const { 'content-length': stated, 'transfer-encoding': chunked } = request.headers;
     const bytes = Math.min(chunked ? Infinity : Number(stated ?? 0), MAX_BODY_BYTES);
-    if (!this.spend() || this.#pendingBytes + bytes > MAX_PENDING_BYTES) return false;
+    if (this.#pendingBytes + bytes > MAX_PENDING_BYTES) return false;
     this.#pendingBytes += bytes;
     request.once('close', () => (this.#pendingBytes -= bytes));
     return true;
@@ -76,6 +82,13 @@ class Account {
     this.#waiting = [];
     this.#serveNext();
     proceed();
+  }
+
+  #refill(): void {
+    const { burst, perSecond } = this.limits;
+    const now = performance.now();
+    this.#tokens = Math.min(burst, this.#tokens + ((now - this.#countedAt) * perSecond) / 1000);
+    this.#countedAt = now;
   }
 
   /** A request is timed to the next turn, which takes in the promises that it resolves at once. */
@@ -116,17 +129,14 @@ export function limitUsers(
     const account = accounts.get(user) ?? new Account(limits);
     accounts.set(user, account);
     owners.set(socket, account);
-    if (account.sockets.size < limits.connections && account.spend()) {
-      account.sockets.add(socket.once('close', () => account.sockets.delete(socket)));
-    } else {
-      onRefusal();
-      socket.write(REFUSAL);
-      socket.destroy();
-    }
+    if (account.admitConnection(socket)) return;
+    onRefusal();
+    socket.write(REFUSAL);
+    socket.destroy();
   });
 
   api.addHook('onRequest', (request, reply, done) => {
-    const refused = owners.get(request.raw.socket)?.admit(request.raw) === false;
+    const refused = owners.get(request.raw.socket)?.admitRequest(request.raw) === false;
     if (refused) {
       onRefusal();
       void reply.header('connection', 'close');

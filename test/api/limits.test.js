@@ -27,6 +27,7 @@ const FLOOD = `
 
 const post = (body, length = body.length) =>
   `POST /v1/plan HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: ${length}\r\n\r\n${body}`;
+const GET = 'GET /v1/topology HTTP/1.1\r\nHost: x\r\n\r\n';
 const COSTLY_PLAN = JSON.stringify({ cpus: A, tasks: 1024, bind: 'map_cpu:0*16000' });
 
 describe.runIf(IS_ROOT)(
@@ -35,7 +36,8 @@ describe.runIf(IS_ROOT)(
     test.each([
       ['idle connections', USER_LIMITS.connections + 50, '', 0],
       ['bodies that never come', 500, post('{', MAX_BODY_BYTES), 1],
-      ['piled-up requests', 50, 'GET /v1/topology HTTP/1.1\r\nHost: x\r\n\r\n', 5000],
+      ['piled-up requests', 50, GET, 5000],
+      ['piled-up requests on many connections', 500, GET, 5000],
       ['costly plans', 50, post(COSTLY_PLAN), 500],
     ])('%s', async (_, ...flood) => {
       const daemon = await startDaemon();
