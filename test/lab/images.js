@@ -20,6 +20,8 @@ async function buildImage(suite) {
   renameSync(`${folder}.new`, folder);
 }
 
+export const buildImages = () => Promise.all(SUITES.map(buildImage));
+
 async function buildPayload(root) {
   stage(root);
   const bin = join(root, 'usr/local/bin');
@@ -39,7 +41,7 @@ async function buildPayload(root) {
 
 export default async function setup(project) {
   if (TARGETS.length === 0) throw new Error('LAB_TARGETS names no known target');
-  await Promise.all(SUITES.map(buildImage));
+  await buildImages();
   const scratch = mkdtempSync(join(tmpdir(), 'affinityd-lab-'));
   const [root, disk] = [join(scratch, 'root'), join(scratch, 'payload.img')];
   await buildPayload(root);
