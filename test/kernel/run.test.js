@@ -73,7 +73,9 @@ test.runIf(existsSync('/proc/self/numa_maps'))('mem_local sets a memory policy',
 });
 
 test('exits with the worst exit code of its tasks', async () => {
-  const run = (...command) => ctl(['run', '-n', 3, '--bind', 'none', ...command]);
+  // A folder in PATH that the user may not search would turn "not found" into "denied".
+  const env = { PATH: '/usr/bin:/bin' };
+  const run = (...command) => ctl(['run', '-n', 3, '--bind', 'none', ...command], { env });
   expect((await run('sh', '-c', 'exit $((AFFINITY_LOCAL_ID % 2 * 7))')).status).toBe(7);
   expect(await run('no-such-program')).toMatchObject({
     status: 127,
