@@ -8,6 +8,8 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+# cmake-js sets CMAKE_CXX_FLAGS, which makes CMake pass over the builder's own.
+string(APPEND CMAKE_CXX_FLAGS " $ENV{CXXFLAGS}")
 add_compile_options(-Wall -Wextra -fstack-protector-strong)
 add_compile_definitions(_GNU_SOURCE)
 
