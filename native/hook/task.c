@@ -1,31 +1,13 @@
 #include "task.h"
 
 #include <dirent.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-#define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
-#define GPU_FILES_VARIABLE "AFFINITY_GPU_FILES"
-
-// What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
-static const char *const FORWARDED[] = {
-    REQUEST_VARIABLE,          ASKED_OF_SLURM_VARIABLE,
-    "SLURM_LOCALID",           "SLURM_GTIDS",
-    "SLURM_STEP_ID",           "SLURM_STEP_NUM_TASKS",
-    "SLURM_STEP_NUM_NODES",    "SLURM_CPUS_PER_TASK",
-    "SLURM_THREADS_PER_CORE",  "SLURM_CPU_BIND_TYPE",
-    "SLURM_CPU_BIND_LIST",     "SLURM_MEM_BIND_TYPE",
-    "SLURM_EXTERNAL_LAUNCHER", "OMPI_TOOL_NAME",
-    "GOMP_CPU_AFFINITY",       "OMP_NUM_THREADS",
-    "CUDA_VISIBLE_DEVICES",    "ROCR_VISIBLE_DEVICES",
-    "SLURM_STEP_GPUS",         GPU_BINDING_VARIABLE,
-    GPU_FILES_VARIABLE,
-};
-
-static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
-                                       "AFFINITY_NIC", GPU_FILES_VARIABLE};
+#include "variables.h"
 
 static const char *variable(const struct task *task, const char *name) {
   const bool is_request = strcmp(name, REQUEST_VARIABLE) == 0;
@@ -91,15 +73,33 @@ static bool has_keyword(const char *spec, const char *keyword) {
   return false;
 }
 
-// The one decision that the daemon cannot make: what happens without it.
-static bool go_on_unbound(const struct task *task, const char *cause) {
+// Room for the 8,192 CPUs that Linux supports.
+struct mask {
+  cpu_set_t sets[8192 / CPU_SETSIZE];
+};
+
+static struct mask mask_of(const struct task *task) {
+  struct mask mask = {0};
+  sched_getaffinity((pid_t)task->pid, sizeof mask.sets, mask.sets);
+  return mask;
+}
+
+// The one decision that the daemon cannot make: what happens without it. A daemon that dies may
+// have moved the task already, so the kernel tells us what to say.
+static bool go_on_unanswered(const struct task *task, const struct mask *before,
+                             const char *cause) {
   const char *spec = variable(task, REQUEST_VARIABLE);
   if (!spec || !*spec) return true;
   const bool strict = has_keyword(spec, "strict");
   if (strict || !(has_keyword(spec, "quiet") || has_keyword(spec, "q"))) {
+    const struct mask now = mask_of(task);
+    const bool moved = memcmp(before, &now, sizeof now) != 0;
     char message[512];
-    snprintf(message, sizeof message, "affinityd: binding not applied (%s); %s", cause,
-             strict ? "the task fails, as the request is strict" : "Slurm's own binding stays");
+    snprintf(message, sizeof message, "affinityd: binding not %s (%s); %s",
+             moved ? "confirmed" : "applied", cause,
+             strict  ? "the task fails, as the request is strict"
+             : moved ? "the task has been moved, but has none of its variables"
+                     : "Slurm's own binding stays");
     task->actions.print(task->actions.context, message);
   }
   return !strict;
@@ -121,6 +121,7 @@ enum task_result task_bind(const struct daemon *daemon, const struct task *task)
   const char *spec = variable(task, REQUEST_VARIABLE);
   if ((!spec || !*spec) && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;
 
+  const struct mask before = mask_of(task);
   struct text json = describe(task), storage = {0};
   struct reply reply;
   const int error = daemon_call(daemon, "POST", "/v1/bindings", &json, &storage, &reply);
@@ -134,7 +135,7 @@ enum task_result task_bind(const struct daemon *daemon, const struct task *task)
       // An error that is not the user's comes as one line of plain text.
       snprintf(cause, sizeof cause, "%s", *reply.body ? reply.body : "the daemon failed");
     }
-    may_run = go_on_unbound(task, cause);
+    may_run = go_on_unanswered(task, &before, cause);
   }
   if (variable(task, OPTION_VARIABLE)) task->actions.unset(task->actions.context, OPTION_VARIABLE);
   text_free(&json);

@@ -1,0 +1,27 @@
+// The variables that the hook reads, sends and clears.
+#pragma once
+
+#include "task.h"
+
+#define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
+#define GPU_FILES_VARIABLE "AFFINITY_GPU_FILES"
+
+// What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
+static const char *const FORWARDED[] = {
+    REQUEST_VARIABLE,          ASKED_OF_SLURM_VARIABLE,
+    "SLURM_LOCALID",           "SLURM_GTIDS",
+    "SLURM_STEP_ID",           "SLURM_STEP_NUM_TASKS",
+    "SLURM_STEP_NUM_NODES",    "SLURM_CPUS_PER_TASK",
+    "SLURM_THREADS_PER_CORE",  "SLURM_CPU_BIND_TYPE",
+    "SLURM_CPU_BIND_LIST",     "SLURM_MEM_BIND_TYPE",
+    "SLURM_EXTERNAL_LAUNCHER", "OMPI_TOOL_NAME",
+    "GOMP_CPU_AFFINITY",       "OMP_NUM_THREADS",
+    "CUDA_VISIBLE_DEVICES",    "ROCR_VISIBLE_DEVICES",
+    "SLURM_STEP_GPUS",         GPU_BINDING_VARIABLE,
+    GPU_FILES_VARIABLE,        "SLURM_JOB_PARTITION",
+    "SLURM_JOB_ACCOUNT",       "SLURM_JOB_QOS",
+    "SLURM_JOB_USER",
+};
+
+static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
+                                       "AFFINITY_NIC", GPU_FILES_VARIABLE};
