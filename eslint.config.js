@@ -1,18 +1,38 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-const PURE = ['ids', 'topology', 'slurm', 'binding', 'findings', 'picture', 'advice'];
-const EFFECTS = ['linux', 'gpu', 'jobs'];
+/** The folders of src, each of which may import only from those before it. */
+const PURE = ['ids', 'topology', 'slurm', 'placement', 'binding', 'findings', 'checks', 'picture'];
+const SYSTEM = ['linux', 'devices', 'state', 'node'];
+const DAEMON = ['enforce', 'allocations', 'launch', 'observe', 'audit', 'service'];
 const EDGES = ['api', 'cli'];
+const FOLDERS = [...PURE, ...SYSTEM, ...DAEMON, ...EDGES];
 
-/** Imports point from edges to effects to pure code, never back. */
-function layer(folders, outerFolders, modules = []) {
-  const group = [...outerFolders.map((folder) => `**/${folder}/*`), ...modules];
+const unplaced = readdirSync(join(import.meta.dirname, 'src'), { withFileTypes: true }).find(
+  (entry) => entry.isDirectory() && !FOLDERS.includes(entry.name),
+);
+if (unplaced) throw new Error(`give src/${unplaced.name} its place in eslint.config.js`);
+
+function layer(folder) {
+  const later = FOLDERS.slice(FOLDERS.indexOf(folder) + 1).join('|') || '$^';
+  const backwards = `^(\\.\\./)+(${later})/`;
+  const message = `src/${folder} may import only from the folders before it in eslint.config.js.`;
+  const system = ['node:*', '!node:path', '!node:crypto', '!node:util'];
+  const patterns = [
+    { regex: backwards, message },
+    ...(PURE.includes(folder) ? [{ group: system }] : []),
+  ];
+  const selector = `ImportExpression[source.value=/${backwards.replaceAll('/', '\\x2f')}/]`;
   return {
-    files: folders.map((folder) => `src/${folder}/**`),
-    rules: { 'no-restricted-imports': ['error', { patterns: [{ group }] }] },
+    files: [`src/${folder}/**`],
+    rules: {
+      'no-restricted-imports': ['error', { patterns }],
+      'no-restricted-syntax': ['error', { selector, message }],
+    },
   };
 }
 
@@ -41,6 +61,5 @@ export default defineConfig(
       ],
     },
   },
-  layer(PURE, [...EFFECTS, ...EDGES], ['node:*', '!node:path', '!node:crypto', '!node:util']),
-  layer(EFFECTS, EDGES),
+  FOLDERS.map(layer),
 );

@@ -11,13 +11,13 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.js'],
-          exclude: ['test/lab/**', 'test/gpu/real-gpu.test.js', 'test/release/**'],
+          exclude: ['test/lab/**', 'test/devices/real-gpu.test.js', 'test/release/**'],
           testTimeout: MINUTE,
           hookTimeout: MINUTE,
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
         },
       },
-      { test: { name: 'gpu', include: ['test/gpu/real-gpu.test.js'], testTimeout: MINUTE } },
+      { test: { name: 'gpu', include: ['test/devices/real-gpu.test.js'], testTimeout: MINUTE } },
       {
         test: {
           name: 'release',

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { serve } from '../src/api/server.ts';
 import { main } from '../src/cli/main.ts';
-import { loadConfig } from '../src/linux/config-file.ts';
+import { loadConfig } from '../src/node/config-file.ts';
 import { DEFAULT_CONFIG } from '../src/paths.ts';
 import { VERSION } from '../src/version.ts';
 

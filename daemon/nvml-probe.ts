@@ -1,4 +1,4 @@
-// The child of src/gpu/nvml.ts.
+// The child of src/devices/nvml.ts.
 import { writeFileSync } from 'node:fs';
 import { addon } from '../src/linux/addon.ts';
 

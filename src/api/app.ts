@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import fastify, { LogController, type FastifyBaseLogger, type FastifyHttpOptions } from 'fastify';
-import type { Services } from '../jobs/services.ts';
+import type { Services } from '../service/services.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { Api } from './api.ts';

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Services } from '../jobs/services.ts';
+import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
 
 const RESULTS = ['bound', 'left_alone', 'refused', 'failed'] as const;

@@ -1,6 +1,6 @@
 import { Type, type TProperties } from '@sinclair/typebox';
 import { HOLDS } from '../binding/spec.ts';
-import { MAX_TASKS } from '../binding/step.ts';
+import { MAX_TASKS } from '../placement/step.ts';
 import { FindingSchema, JobSchema } from '../findings/job-report.ts';
 import { MAX_ID } from '../ids/id-set.ts';
 import { PROBLEMS } from '../problem.ts';

@@ -1,9 +1,9 @@
 /** The metrics that are read afresh at each scrape, from what the last audit left in memory. */
 import { HOLDS } from '../binding/spec.ts';
 import { JOB_CODES, NODE_CODES } from '../findings/finding.ts';
-import { gradeOf } from '../findings/gpus.ts';
+import { gradeOf } from '../placement/gpu-distance.ts';
 import {
-  allottedCpus,
+  allocatedCpus,
   cpusOfGroups,
   isRunning,
   tasksOf,
@@ -11,7 +11,7 @@ import {
 } from '../findings/observed.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import type { Services } from '../jobs/services.ts';
+import type { Services } from '../service/services.ts';
 import { isExpected } from '../topology/devices.ts';
 import type { Topology } from '../topology/topology.ts';
 import { VERSION } from '../version.ts';
@@ -52,7 +52,7 @@ export function jobSeries({ monitor, node, nodeFindings }: Services): SeriesTabl
   const tasks = () => monitor.records.flatMap(({ job }) => tasksOf(job).filter(isRunning));
   return {
     allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
-      monitor.records.flatMap(({ job }) => allottedCpus(job) ?? []),
+      monitor.records.flatMap(({ job }) => allocatedCpus(job) ?? []),
     ),
     bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
       tasks().flatMap(({ intended }) => intended?.cpus ?? []),
@@ -95,7 +95,7 @@ export function perJobSeries({ monitor }: Services): SeriesTable {
       labels: ['slurm_job'],
       read: () =>
         monitor.records.flatMap(({ job }): Sample[] => {
-          const cpus = allottedCpus(job);
+          const cpus = allocatedCpus(job);
           return cpus ? [[{ slurm_job: job.id }, cpus.size]] : [];
         }),
     },

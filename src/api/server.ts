@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import pino from 'pino';
 import type { Config } from '../config.ts';
-import { openServices } from '../jobs/services.ts';
+import { openServices } from '../service/services.ts';
 import { addon } from '../linux/addon.ts';
 import { activationFd, feedWatchdog, notify } from '../linux/systemd.ts';
 import { VERSION } from '../version.ts';

@@ -5,9 +5,10 @@ import type { Machine } from '../slurm/machine.ts';
 import type { TaskEnvironment } from '../slurm/task-environment.ts';
 import type { VisibleGpu } from '../slurm/task-gpus.ts';
 import { deviceMemory, localMemory, numaIdsOf } from '../topology/topology.ts';
+import type { Intent } from './intent.ts';
 import type { Plan } from './plan.ts';
-import { isList, parseSpec, type Hold, type Spec } from './spec.ts';
-import type { Step } from './step.ts';
+import { isList, parseSpec, type Spec } from './spec.ts';
+import type { Step } from '../placement/step.ts';
 
 /** A task that is about to start, as the kernel shows it. */
 export interface Launch {
@@ -24,21 +25,13 @@ export interface Launch {
   readonly setsMemoryPolicy: boolean;
 }
 
-export interface Binding {
-  readonly cpus: CpuSet;
-  /** The NUMA nodes for `mem_local`. */
-  readonly memory: NumaSet | undefined;
-  readonly hold: Hold;
-  /** Whether its cpuset is ours to write. */
-  readonly ownsCgroup: boolean;
-  /** Why a requested fence became `repair`. */
-  readonly whyNotFenced: string | undefined;
+export interface DecidedIntent extends Intent {
   /** Why `mem_local` was not applied. */
   readonly whyNoMemory: string | undefined;
 }
 
 /** Turns the step's plan into what is done to one task, or refuses. */
-export function decideBinding(machine: Machine, launch: Launch, plan: Plan): Binding {
+export function decideIntent(machine: Machine, launch: Launch, plan: Plan): DecidedIntent {
   const { spec } = plan;
   const cpus = (spec.placement && plan.tasks[launch.localId]?.cpus) ?? launch.presentCpus;
   const wantsMemory = spec.flags.has('mem_local');

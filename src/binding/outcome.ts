@@ -2,7 +2,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { REQUEST_VARIABLE } from '../slurm/task-environment.ts';
 import { autoVariables } from './auto-variables.ts';
-import type { Binding, Launch } from './launch.ts';
+import type { DecidedIntent, Launch } from './launch.ts';
 import type { Plan } from './plan.ts';
 import type { Hold, Spec } from './spec.ts';
 
@@ -39,11 +39,11 @@ export function boundOutcome(
   machine: Machine,
   launch: Launch,
   plan: Plan,
-  binding: Binding,
+  intent: DecidedIntent,
   host: string,
 ): Outcome {
   const { spec } = plan;
-  const { cpus, hold, memory, whyNotFenced, whyNoMemory } = binding;
+  const { cpus, hold, memory, whyNotFenced, whyNoMemory } = intent;
   const name = `${host} task ${launch.localId}`;
   const messages: string[] = [];
   if (spec.flags.has('verbose')) {

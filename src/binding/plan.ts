@@ -3,11 +3,11 @@ import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { coresWithin, numaNodesOf, partsWithin } from '../topology/topology.ts';
-import { placeAutomatically } from './auto.ts';
+import { placeAutomatically } from '../placement/auto.ts';
 import { resolveList } from './lists.ts';
 import { withAdvice } from './refusal.ts';
 import { isList, parseSpec, type Spec, type Unit } from './spec.ts';
-import type { Step } from './step.ts';
+import type { Step } from '../placement/step.ts';
 
 export interface TaskPlan {
   readonly localId: number;

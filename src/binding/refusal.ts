@@ -5,7 +5,7 @@ import type { Machine } from '../slurm/machine.ts';
 import { coresWithin, numaIdsOf } from '../topology/topology.ts';
 import { resolveList } from './lists.ts';
 import { countsNumaNodes, formatSpec, isList, type Spec, type SpecNumbering } from './spec.ts';
-import type { Step } from './step.ts';
+import type { Step } from '../placement/step.ts';
 
 const PLAIN: Spec = { placement: undefined, numbering: 'machine', hold: 'fence', flags: new Set() };
 

@@ -1,16 +1,10 @@
 import { existsSync } from 'node:fs';
-import {
-  discoverSlurm,
-  discoverHardware,
-  type Hardware,
-  type SlurmSite,
-  findSlurmConf,
-  type Sources,
-} from '../linux/discovery.ts';
+import { discoverSlurm, type SlurmSite, findSlurmConf, type Sources } from '../node/discovery.ts';
+import { discoverHardware, type Hardware } from '../linux/hardware.ts';
 import { DEFAULT_CONFIG } from '../paths.ts';
 import { Problem } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
-import type { Sighting } from '../topology/devices.ts';
+import type { DeviceReport } from '../topology/devices.ts';
 
 /** The machine that the options describe. */
 export async function loadMachine(
@@ -20,8 +14,8 @@ export async function loadMachine(
   const sources = await withSiteDefaults(options);
   const [hardware, slurm] = await Promise.all([discoverHardware(sources), loadSlurm(options)]);
   if (withDevices && slurm.sideProblem) throw slurm.sideProblem;
-  const sightings = withDevices ? await findDevices(hardware, sources) : [];
-  return { ...machineOf(hardware.topology, slurm, sightings), slurm };
+  const reports = withDevices ? await findDevices(hardware, sources) : [];
+  return { ...machineOf(hardware.topology, slurm, reports), slurm };
 }
 
 /** Slurm's view of it, which takes no hardware. */
@@ -34,13 +28,13 @@ export async function loadSlurm(options: Sources): Promise<SlurmSite> {
   );
 }
 
-async function findDevices(hardware: Hardware, sources: Sources): Promise<Sighting[]> {
-  const [{ sightDevices }, { askNvml, usesNvml }] = await Promise.all([
-    import('../gpu/discovery.ts'),
-    import('../gpu/nvml.ts'),
+async function findDevices(hardware: Hardware, sources: Sources): Promise<DeviceReport[]> {
+  const [{ readDevices }, { askNvml, usesNvml }] = await Promise.all([
+    import('../devices/discovery.ts'),
+    import('../devices/nvml.ts'),
   ]);
   const nvml = usesNvml(sources) ? [await askNvml(hardware, sources)] : [];
-  return [...sightDevices(hardware, sources), ...nvml];
+  return [...readDevices(hardware, sources), ...nvml];
 }
 
 /** This node's settings apply only to this node. */
@@ -48,7 +42,7 @@ async function withSiteDefaults(options: Sources): Promise<Sources> {
   if (options.sysroot !== undefined || options.xml !== undefined) return options;
   let configured: Sources = {};
   if (existsSync(DEFAULT_CONFIG)) {
-    const { loadConfig, sourcesIn } = await import('../linux/config-file.ts');
+    const { loadConfig, sourcesIn } = await import('../node/config-file.ts');
     configured = sourcesIn(await loadConfig());
   }
   return { ...configured, slurmConf: configured.slurmConf ?? (await findSlurmConf()), ...options };

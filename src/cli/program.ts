@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { MAX_TASKS } from '../binding/step.ts';
+import { MAX_TASKS } from '../placement/step.ts';
 import { MAX_ID } from '../ids/id-set.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
 import { VERSION } from '../version.ts';

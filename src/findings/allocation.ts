@@ -4,14 +4,14 @@ import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { coresWithin, numaIdsOf, partsWithin } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
-import { allottedCpus, type Allotment, type ObservedJob } from './observed.ts';
+import { allocatedCpus, type Allocation, type ObservedJob } from './observed.ts';
 
 /** Smaller differences between sockets are what any shared node hands out. */
 const UNEVEN_CORES = 3;
 const UNEVEN_RATIO = 1.25;
 
 export function cpusetMismatches({ numbering, topology }: Machine, job: ObservedJob): Finding[] {
-  const compare = ({ cpuset, registered }: Allotment, step?: string): Finding[] => {
+  const compare = ({ cpuset, registered }: Allocation, step?: string): Finding[] => {
     const expected = registered?.intersect(topology.online);
     if (!cpuset || !expected || cpuset.intersect(topology.online).equals(expected)) return [];
     const subject = step === undefined ? 'The job' : `Step ${step}`;
@@ -32,7 +32,7 @@ export function cpusetMismatches({ numbering, topology }: Machine, job: Observed
 /** Pairs of jobs that one slurmd put on the same CPUs. */
 export function overlaps(jobs: readonly ObservedJob[]): [ObservedJob, ObservedJob, CpuSet][] {
   const placed = jobs.flatMap((job) => {
-    const cpus = job.base === undefined ? undefined : allottedCpus(job);
+    const cpus = job.base === undefined ? undefined : allocatedCpus(job);
     return cpus ? [{ job, cpus }] : [];
   });
   let taken: CpuSet | undefined;

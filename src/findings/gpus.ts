@@ -1,29 +1,17 @@
-import { domainOfGpus, domainsOf, placeAutomatically } from '../binding/auto.ts';
-import { dealShares } from '../binding/shares.ts';
+import { domainOfGpus, domainsOf, placeAutomatically } from '../placement/auto.ts';
+import { farness, gradeOf } from '../placement/gpu-distance.ts';
+import { dealShares } from '../placement/shares.ts';
 import { cyclic, groupBy } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Gpu } from '../topology/devices.ts';
-import { numaIdsOf, type Topology } from '../topology/topology.ts';
+import { numaIdsOf } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
 
 export interface TaskWithGpus {
   readonly localId: number | undefined;
   readonly cpus: CpuSet;
   readonly gpus: readonly Gpu[];
-}
-
-/** 0: the GPU's NUMA node, or unknown. 1: another node of its socket. 2: another socket. */
-export function farness(topology: Topology, cpus: CpuSet, { cpus: near }: Gpu): 0 | 1 | 2 {
-  if (!near || near.overlaps(cpus)) return 0;
-  const holdsBoth = (domain: CpuSet) => domain.overlaps(near) && domain.overlaps(cpus);
-  if (topology.numaNodes.some((node) => holdsBoth(node.cpus))) return 0;
-  return topology.packages.some(holdsBoth) ? 1 : 2;
-}
-
-/** A task that sees several GPUs may pick any, so it is far only from all of them. */
-export function gradeOf(topology: Topology, { cpus, gpus }: Omit<TaskWithGpus, 'localId'>): number {
-  return gpus.length === 0 ? 0 : Math.min(...gpus.map((gpu) => farness(topology, cpus, gpu)));
 }
 
 /** `shared` is the step's GPUs, where every task sees them all and picks by its local rank. */

@@ -2,7 +2,7 @@ import type { Machine } from '../slurm/machine.ts';
 import { gravestFirst, type Finding } from './finding.ts';
 import { reportCpus, reportStep, type JobReport } from './job-report.ts';
 import {
-  allottedCpus,
+  allocatedCpus,
   gpusOfJob,
   isRunning,
   type ObservedJob,
@@ -35,7 +35,7 @@ export class JobRecord {
 
   observe(job: ObservedJob): void {
     this.job = job;
-    if (allottedCpus(job)) this.#lastKnown = job;
+    if (allocatedCpus(job)) this.#lastKnown = job;
     // At its start and its end, only root's processes are in a job.
     if (!this.#uid) this.#uid = job.uid ?? this.#uid;
     const running = (step?: ObservedStep) => step?.tasks.filter(isRunning).length ?? 0;
@@ -82,7 +82,7 @@ export class JobRecord {
     return {
       id: this.job.id,
       running: !endedAt,
-      ...reportCpus(machine, allottedCpus(this.#lastKnown)),
+      ...reportCpus(machine, allocatedCpus(this.#lastKnown)),
       gpus: gpusOfJob(this.#lastKnown).map((gpu) => gpu.id),
       uid: this.#uid,
       endedAt: endedAt?.toISOString(),

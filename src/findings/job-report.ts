@@ -4,7 +4,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import { oneOf } from '../schema.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { FINDING_CODES, SEVERITIES } from './finding.ts';
-import { allottedCpus, cpusOfGroups, straysOf, threadCount } from './observed.ts';
+import { allocatedCpus, cpusOfGroups, straysOf, threadCount } from './observed.ts';
 import type { ObservedStep, ObservedTask } from './observed.ts';
 
 export const FindingSchema = Type.Object({
@@ -68,7 +68,7 @@ export function reportCpus({ numbering }: Machine, cpus: CpuSet | undefined) {
 
 export function reportStep(step: ObservedStep, running: boolean): StepReport {
   const tasks = step.tasks.map(reportTask).sort((a, b) => (a.localId ?? 0) - (b.localId ?? 0));
-  return { name: step.name, running, cpus: allottedCpus(step)?.toString(), tasks };
+  return { name: step.name, running, cpus: allocatedCpus(step)?.toString(), tasks };
 }
 
 function reportTask(task: ObservedTask): Static<typeof TaskSchema> {

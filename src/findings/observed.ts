@@ -35,18 +35,18 @@ export interface ObservedTask {
 }
 
 /** A job's or step's CPUs, by two sources that should agree. Either may be silent. */
-export interface Allotment {
+export interface Allocation {
   readonly cpuset: CpuSet | undefined;
   readonly registered: CpuSet | undefined;
 }
 
-export interface ObservedStep extends Allotment {
+export interface ObservedStep extends Allocation {
   readonly name: string;
   readonly tasks: readonly ObservedTask[];
 }
 
 /** One job, as one audit saw it. */
-export interface ObservedJob extends Allotment {
+export interface ObservedJob extends Allocation {
   /** Unique on this host, which the id is not where several slurmds run. */
   readonly key: string;
   /** Slurm's job id, or `run-PID` for the tasks that one process started outside Slurm. */
@@ -62,7 +62,7 @@ export interface ObservedJob extends Allotment {
 }
 
 /** The kernel enforces the cpuset, so it wins. */
-export function allottedCpus({ cpuset, registered }: Allotment): CpuSet | undefined {
+export function allocatedCpus({ cpuset, registered }: Allocation): CpuSet | undefined {
   return cpuset ?? registered;
 }
 

@@ -4,7 +4,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import type { SlurmVersion } from '../slurm/version.ts';
 import { coresWithin, type Topology } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
-import { allottedCpus, threadCount } from './observed.ts';
+import { allocatedCpus, threadCount } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './observed.ts';
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
@@ -90,13 +90,13 @@ function isDeliberate(threads: readonly BusyThread[]): boolean {
   const onePerTask = new Set(threads.map((thread) => thread.task)).size === threads.length;
   const oneStep = new Set(threads.map((thread) => thread.step)).size === 1;
   const asPlaced = ({ cpus, task, step }: BusyThread) =>
-    (task.intended?.cpus ?? allottedCpus(step))?.equals(cpus) ?? false;
+    (task.intended?.cpus ?? allocatedCpus(step))?.equals(cpus) ?? false;
   return onePerTask && oneStep && threads.every(asPlaced);
 }
 
 /** The idle CPUs that the piled threads could reach without leaving their steps. */
 export function roomFor({ threads, idle }: Pile, step: ObservedStep): CpuSet {
-  const own = threads.some((thread) => thread.step === step) ? allottedCpus(step) : undefined;
+  const own = threads.some((thread) => thread.step === step) ? allocatedCpus(step) : undefined;
   return own?.intersect(idle) ?? IdSet.empty();
 }
 

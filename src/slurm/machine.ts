@@ -1,4 +1,4 @@
-import type { Devices, Sighting } from '../topology/devices.ts';
+import type { Devices, DeviceReport } from '../topology/devices.ts';
 import { mergeGpus } from '../topology/merge-gpus.ts';
 import type { Topology } from '../topology/topology.ts';
 import { placeInSlurm } from './gpu-order.ts';
@@ -15,14 +15,14 @@ export interface Machine {
 export function machineOf(
   topology: Topology,
   slurm: SlurmView,
-  sightings: readonly Sighting[] = [],
+  reports: readonly DeviceReport[] = [],
 ): Machine {
   const numbering = new Numbering(topology, slurm);
-  const { gpus, warnings } = mergeGpus(topology, sightings);
+  const { gpus, warnings } = mergeGpus(topology, reports);
   const devices = {
     gpus: slurm.gres ? placeInSlurm(gpus, slurm.gres, topology, numbering) : gpus,
-    nics: sightings.flatMap((sighting) => sighting.nics ?? []),
-    sources: sightings.flatMap((sighting) => sighting.status ?? []),
+    nics: reports.flatMap((report) => report.nics ?? []),
+    sources: reports.flatMap((report) => report.status ?? []),
     warnings,
   };
   return { topology, devices, slurm, numbering };

@@ -59,7 +59,7 @@ export interface SourceStatus {
 }
 
 /** What one source has to say. */
-export interface Sighting {
+export interface DeviceReport {
   readonly source: LocalitySource;
   readonly gpus: readonly GpuFacts[];
   readonly nics?: readonly Nic[];

@@ -1,5 +1,5 @@
 import type { CpuSet } from '../ids/ids.ts';
-import { gpuVendor, normalisePci, type GpuFacts, type Nic, type Sighting } from './devices.ts';
+import { gpuVendor, normalisePci, type GpuFacts, type Nic, type DeviceReport } from './devices.ts';
 import { cpusOf, infoOf, type Element } from './hwloc-elements.ts';
 import { numaNodesOf, type Topology } from './topology.ts';
 
@@ -9,7 +9,7 @@ const NIC_TYPES = {
   ethernet: { number: 2, bit: 16 },
 } as const;
 
-export function devicesInXml(elements: readonly Element[], topology: Topology): Sighting {
+export function devicesInXml(elements: readonly Element[], topology: Topology): DeviceReport {
   const usesBits = elements[0]?.attributes.version?.startsWith('3') ?? false;
   const gpus: GpuFacts[] = [];
   const nics: Nic[] = [];

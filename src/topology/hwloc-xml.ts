@@ -1,7 +1,7 @@
 import { IdSet, MAX_ID } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
 import { quote } from '../text.ts';
-import type { Sighting } from './devices.ts';
+import type { DeviceReport } from './devices.ts';
 import { devicesInXml } from './hwloc-devices.ts';
 import { cpusOf, infoOf, parseElements, type Element } from './hwloc-elements.ts';
 import { singleNumaNode, type CoreKind, type NumaNode, type Topology } from './topology.ts';
@@ -12,7 +12,7 @@ const CORE_KINDS = new Map<string | undefined, CoreKind>([
 ]);
 
 /** Reads the output of `lstopo --of xml`. Its document order is already the logical order. */
-export function parseHwlocXml(text: string): { topology: Topology; inXml: Sighting } {
+export function parseHwlocXml(text: string): { topology: Topology; inXml: DeviceReport } {
   const elements = parseElements(text);
   const topology = topologyOf(elements);
   return { topology, inXml: devicesInXml(elements, topology) };

@@ -4,14 +4,14 @@ import {
   type Gpu,
   type GpuFacts,
   type GpuPart,
-  type Sighting,
+  type DeviceReport,
 } from './devices.ts';
 import { numaIdsOf, type Topology } from './topology.ts';
 
 /** One identity for each PCI address. For each fact, the most trusted source that has it wins. */
-export function mergeGpus(topology: Topology, sightings: readonly Sighting[]) {
-  const trust = ({ source }: Sighting) => LOCALITY_SOURCES.indexOf(source);
-  const claims = sightings
+export function mergeGpus(topology: Topology, reports: readonly DeviceReport[]) {
+  const trust = ({ source }: DeviceReport) => LOCALITY_SOURCES.indexOf(source);
+  const claims = reports
     .toSorted((a, b) => trust(a) - trust(b))
     .flatMap(({ source, gpus }) =>
       gpus.map((gpu) => {

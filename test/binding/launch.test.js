@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { formatDirectives } from '../../src/binding/directives.ts';
-import { decideBinding, spreadsTasks } from '../../src/binding/launch.ts';
+import { decideIntent, spreadsTasks } from '../../src/binding/launch.ts';
 import { plan } from '../../src/binding/plan.ts';
 import { parseSpec } from '../../src/binding/spec.ts';
 import { TaskEnvironment } from '../../src/slurm/task-environment.ts';
@@ -21,7 +21,7 @@ function decide(spec, { env = {}, ...facts } = {}) {
     whyNoCpuset: () => undefined,
     ...facts,
   };
-  return JSON.parse(JSON.stringify(decideBinding(node, launch, plan(node, step, spec))));
+  return JSON.parse(JSON.stringify(decideIntent(node, launch, plan(node, step, spec))));
 }
 
 test('a spec that places nothing holds what the task has', () => {

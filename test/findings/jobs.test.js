@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { DomainTree } from '../../src/binding/domains.ts';
-import { reportPlan } from '../../src/binding/plan-report.ts';
-import { cutShares, dealShares } from '../../src/binding/shares.ts';
+import { DomainTree } from '../../src/placement/domains.ts';
+import { reportPlan } from '../../src/findings/plan-report.ts';
+import { cutShares, dealShares } from '../../src/placement/shares.ts';
 import { range } from '../../src/collections.ts';
 import { JobRecord } from '../../src/findings/job-record.ts';
 import { parseNumaMaps, remoteMemoryFinding } from '../../src/findings/memory.ts';

@@ -1,10 +1,10 @@
 // Quick and seeded in `npm test`. With FUZZ_SECONDS, each parser gets that long and a new seed.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { check } from '../../src/advice/check.ts';
-import { proposeConf } from '../../src/advice/conf.ts';
-import { capacityOf, fit } from '../../src/advice/fit.ts';
-import { requestFrom } from '../../src/advice/job-request.ts';
+import { check } from '../../src/checks/check.ts';
+import { proposeConf } from '../../src/checks/conf.ts';
+import { capacityOf, fit } from '../../src/checks/fit.ts';
+import { requestFrom } from '../../src/checks/job-request.ts';
 import { plan } from '../../src/binding/plan.ts';
 import { formatSpec, parseSpec } from '../../src/binding/spec.ts';
 import { IdSet } from '../../src/ids/id-set.ts';

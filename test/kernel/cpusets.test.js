@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { applyIntent } from '../../src/jobs/apply.ts';
+import { applyIntent } from '../../src/enforce/apply.ts';
 import { mountedHierarchies } from '../../src/linux/cgroups.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';

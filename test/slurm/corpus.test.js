@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { check } from '../../src/advice/check.ts';
-import { proposeConf } from '../../src/advice/conf.ts';
+import { check } from '../../src/checks/check.ts';
+import { proposeConf } from '../../src/checks/conf.ts';
 import { plan } from '../../src/binding/plan.ts';
 import { sum } from '../../src/collections.ts';
-import { sightDevices } from '../../src/gpu/discovery.ts';
+import { readDevices } from '../../src/devices/discovery.ts';
 import { IdSet } from '../../src/ids/id-set.ts';
-import { discoverHardware } from '../../src/linux/discovery.ts';
+import { discoverHardware } from '../../src/linux/hardware.ts';
 import { parseSettings, wordsOf } from '../../src/slurm/conf-syntax.ts';
 import { gresOfNode } from '../../src/slurm/gres-conf.ts';
 import { machineOf } from '../../src/slurm/machine.ts';
@@ -47,7 +47,7 @@ test.each(CORPUS)(
   async (entry) => {
     const hardware = await discoverHardware(sourceOf(entry));
     const slurm = { version: SlurmVersion.NEWEST, parameters: new Set(), nodeName: 'n1' };
-    const node = machineOf(hardware.topology, slurm, sightDevices(hardware, {}));
+    const node = machineOf(hardware.topology, slurm, readDevices(hardware, {}));
     const { cores } = node.topology;
 
     for (const every of [1, 3]) {
@@ -75,10 +75,7 @@ test.each(CORPUS)(
       nodeLine: resolveNodeLine(line(nodeLine)),
       gres: gresOfNode(gresConf.map(line), 'n1'),
     };
-    const findings = check(
-      machineOf(hardware.topology, configured, sightDevices(hardware, {})),
-      {},
-    );
+    const findings = check(machineOf(hardware.topology, configured, readDevices(hardware, {})), {});
     if (entry.regular) expect(findings).toEqual([]);
   },
 );

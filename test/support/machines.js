@@ -1,7 +1,7 @@
 // Made-up machines, as the files that a kernel would show for them.
 import fc from 'fast-check';
 import { groupBy, range } from '../../src/collections.ts';
-import { sightDevices } from '../../src/gpu/discovery.ts';
+import { readDevices } from '../../src/devices/discovery.ts';
 import { IdSet } from '../../src/ids/id-set.ts';
 import { readSysfsTopology } from '../../src/linux/sysfs-topology.ts';
 import { MemorySysroot } from '../../src/linux/sysroot.ts';
@@ -103,7 +103,7 @@ export function machineFrom(files, options = {}) {
     },
     constrainsDevices,
   };
-  return machineOf(hardware.topology, slurm, sightDevices(hardware, { gpuLocality }));
+  return machineOf(hardware.topology, slurm, readDevices(hardware, { gpuLocality }));
 }
 
 export const pciOf = (index) => `0000:${(0x10 + index).toString(16)}:00.0`;

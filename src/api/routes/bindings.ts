@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { formatDirectives } from '../../binding/directives.ts';
-import type { Services } from '../../jobs/services.ts';
+import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, wantsDirectives } from '../caller.ts';
 import { isUsersMistake } from '../errors.ts';

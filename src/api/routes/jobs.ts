@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify';
 import { JobSchema, type Viewer } from '../../findings/job-report.ts';
-import type { Services } from '../../jobs/services.ts';
+import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, requireRoot } from '../caller.ts';
 import { FindingsReply, JobPath, JobsReply, NodeQuery, RegistrationBody } from '../schemas.ts';

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { Type } from '@sinclair/typebox';
-import type { Services } from '../../jobs/services.ts';
+import type { Services } from '../../service/services.ts';
 import { renderPage } from '../../picture/page.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import type { Api } from '../api.ts';

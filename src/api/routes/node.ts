@@ -1,6 +1,6 @@
-import { reportPlan } from '../../binding/plan-report.ts';
-import { requireFewTasks } from '../../jobs/launch-facts.ts';
-import type { Services } from '../../jobs/services.ts';
+import { reportPlan } from '../../findings/plan-report.ts';
+import { requireFewTasks } from '../../launch/launch-facts.ts';
+import type { Services } from '../../service/services.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { translate } from '../../slurm/translate.ts';
 import { VERSION } from '../../version.ts';

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { packArchive } from '../../linux/archive.ts';
-import { captureFiles } from '../../linux/capture.ts';
-import { openSysroot } from '../../linux/discovery.ts';
+import { captureFiles } from '../../node/capture.ts';
+import { openSysroot } from '../../linux/hardware.ts';
 import { errnoOf } from '../../linux/files.ts';
 import { messageOf, Problem } from '../../problem.ts';
 import { printable } from '../../text.ts';

@@ -1,6 +1,6 @@
-import { check } from '../../advice/check.ts';
-import type { Sources } from '../../linux/discovery.ts';
-import { readWiring } from '../../linux/wiring.ts';
+import { check } from '../../checks/check.ts';
+import type { Sources } from '../../node/discovery.ts';
+import { readWiring } from '../../node/wiring.ts';
 import { count, printable } from '../../text.ts';
 import { describeFindings, exitByFindings } from '../findings.ts';
 import { loadMachine } from '../machine.ts';

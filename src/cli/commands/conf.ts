@@ -1,8 +1,8 @@
-import { proposeConf, type ProposedConf } from '../../advice/conf.ts';
+import { proposeConf, type ProposedConf } from '../../checks/conf.ts';
 import { IdSet } from '../../ids/id-set.ts';
 import type { CpuSet } from '../../ids/ids.ts';
-import type { Sources } from '../../linux/discovery.ts';
-import { hostNames } from '../../linux/slurm-installation.ts';
+import type { Sources } from '../../node/discovery.ts';
+import { hostNames } from '../../node/slurm-installation.ts';
 import { requireOnline } from '../../slurm/translate.ts';
 import { printable } from '../../text.ts';
 import { loadMachine } from '../machine.ts';

@@ -1,7 +1,7 @@
-import { totalMemoryMiB } from '../../advice/check-node-line.ts';
-import { capacityOf, fit, type Capacity } from '../../advice/fit.ts';
-import { overlay, requestFrom } from '../../advice/job-request.ts';
-import type { Sources } from '../../linux/discovery.ts';
+import { totalMemoryMiB } from '../../checks/check-node-line.ts';
+import { capacityOf, fit, type Capacity } from '../../checks/fit.ts';
+import { overlay, requestFrom } from '../../checks/job-request.ts';
+import type { Sources } from '../../node/discovery.ts';
 import { readText } from '../../linux/files.ts';
 import { blaming, Problem } from '../../problem.ts';
 import { parseBatchScript, parseSbatchArguments } from '../../slurm/sbatch.ts';

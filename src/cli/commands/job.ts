@@ -1,5 +1,5 @@
 import type { JobReport, StepReport } from '../../findings/job-report.ts';
-import type { Move } from '../../jobs/respread.ts';
+import type { Move } from '../../enforce/respread.ts';
 import { Problem } from '../../problem.ts';
 import { count, printable, quote } from '../../text.ts';
 import { askDaemon } from '../daemon-client.ts';

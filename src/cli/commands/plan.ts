@@ -1,6 +1,6 @@
-import { reportPlan, type PlanReport, type PlanRequest } from '../../binding/plan-report.ts';
+import { reportPlan, type PlanReport, type PlanRequest } from '../../findings/plan-report.ts';
 import { IdSet } from '../../ids/id-set.ts';
-import type { Sources } from '../../linux/discovery.ts';
+import type { Sources } from '../../node/discovery.ts';
 import { pictureOf, type Holder } from '../../picture/picture.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { count, printable } from '../../text.ts';

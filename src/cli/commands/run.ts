@@ -2,7 +2,7 @@ import { formatDirectives } from '../../binding/directives.ts';
 import type { Outcome } from '../../binding/outcome.ts';
 import { parseSpec } from '../../binding/spec.ts';
 import { range } from '../../collections.ts';
-import type { BindRequest } from '../../jobs/launch-facts.ts';
+import type { BindRequest } from '../../launch/launch-facts.ts';
 import { GatedTask } from '../../linux/gated-task.ts';
 import { Problem, unlessProblem } from '../../problem.ts';
 import { askDaemon } from '../daemon-client.ts';
@@ -83,7 +83,7 @@ async function chooseBinder(spec: string): Promise<Bind> {
     if (unlessProblem(() => parseSpec(spec))?.flags.has('strict')) {
       throw new Problem('cannot-hold', `the request is strict, and we ${error.message}`);
     }
-    const { bindInProcess } = await import('../../jobs/in-process.ts');
+    const { bindInProcess } = await import('../../service/in-process.ts');
     return bindInProcess();
   }
 }

@@ -1,6 +1,6 @@
-import { proposeSetup, SCRIPT_KEYS, type ScriptKey, type Setup } from '../../advice/setup.ts';
-import { discoverSlurm, findSlurmConf } from '../../linux/discovery.ts';
-import { callsHook, hookPath } from '../../linux/wiring.ts';
+import { proposeSetup, SCRIPT_KEYS, type ScriptKey, type Setup } from '../../checks/setup.ts';
+import { discoverSlurm, findSlurmConf } from '../../node/discovery.ts';
+import { callsHook, hookPath } from '../../node/wiring.ts';
 import { setting } from '../../slurm/slurm-conf.ts';
 import { printable } from '../../text.ts';
 import { show, type OutputOptions } from '../output.ts';

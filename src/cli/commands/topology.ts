@@ -1,4 +1,4 @@
-import type { Sources } from '../../linux/discovery.ts';
+import type { Sources } from '../../node/discovery.ts';
 import { pictureOf } from '../../picture/picture.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { loadMachine } from '../machine.ts';

@@ -1,4 +1,4 @@
-import type { Sources } from '../../linux/discovery.ts';
+import type { Sources } from '../../node/discovery.ts';
 import { translate, type IdKind } from '../../slurm/translate.ts';
 import { loadMachine } from '../machine.ts';
 import { show, type OutputOptions } from '../output.ts';

@@ -1,0 +1,116 @@
+import type { Launch } from '../binding/launch.ts';
+import { stepOfTask } from '../binding/task-step.ts';
+import { IdSet } from '../ids/id-set.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import { getAffinity } from '../linux/affinity.ts';
+import { Problem } from '../problem.ts';
+import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
+import { visibleGpus } from '../slurm/task-gpus.ts';
+import type { Target } from './identify.ts';
+import type { NodeView } from '../node/live-node.ts';
+
+/** A call to bind one task. With no `spec` it is a Slurm task, and `env` says the rest. */
+export interface BindRequest {
+  readonly pid: number;
+  readonly spec?: string;
+  readonly localId?: number;
+  readonly tasks?: number;
+  readonly cpusPerTask?: number;
+  /** Plans within these CPUs instead of all that the caller may use. */
+  readonly cpus?: string;
+  readonly env?: Environment;
+  readonly setsMemoryPolicy?: boolean;
+}
+
+/** Gathers what the kernel and the request say about a task. Changes nothing. */
+export function readLaunch(
+  node: NodeView,
+  target: Target,
+  request: BindRequest,
+  registered: () => CpuSet | undefined,
+): Launch {
+  const { cpusets } = node.cgroups;
+  const environment = new TaskEnvironment(request.env ?? {});
+  const localId = request.localId ?? environment.localId;
+  if (localId === undefined) throw new Problem('bad-request', 'the task has no local id');
+  const tasks = Math.max(request.tasks ?? environment.localTasks ?? 1, localId + 1);
+  requireFewTasks(node, tasks);
+
+  const presentCpus = getAffinity(target.pid);
+  const known = allowedCpus(node, target, registered);
+  const cpus = narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus);
+  const { cpusPerTask } = request;
+  const facts = {
+    cpus,
+    cpusUnknown: known === undefined,
+    presentCpus,
+    localId,
+    tasks,
+    cpusPerTask,
+  };
+  return {
+    step: stepOfTask(node, environment, facts),
+    localId,
+    environment,
+    presentCpus,
+    visibleGpus: visibleGpus(node, {
+      variables: environment.variables,
+      underSlurm: target.location.underSlurm,
+    }),
+    allowedMemory: () =>
+      cpusets.effective(target.location.cpusetPath, 'mems') ??
+      IdSet.of(node.topology.numaNodes.map(({ id }) => id)),
+    whyNoCpuset: () => whyNoCpuset(node, target),
+    setsMemoryPolicy: request.setsMemoryPolicy ?? false,
+  };
+}
+
+/** Bounds how long one plan can keep the daemon from other users' launches. */
+export function requireFewTasks({ topology }: NodeView, tasks: number): void {
+  const limit = Math.max(1024, 4 * topology.online.size);
+  if (tasks > limit) throw new Problem('too-large', `a step may have ${limit} tasks on this node`);
+}
+
+/**
+ * What both the caller's and the target's cpusets grant, so that a fenced task can ask only for
+ * less. Undefined under Slurm where no cpuset was written or registered: that is not "the whole node".
+ */
+function allowedCpus(
+  { cgroups, topology }: NodeView,
+  target: Target,
+  registered: () => CpuSet | undefined,
+): CpuSet | undefined {
+  const { cpusets } = cgroups;
+  const { location, callerLocation } = target;
+  const stepCpuset = location.step && cpusets.requested(location.step.userPath, 'cpus');
+  const isUnwritten = location.underSlurm && (stepCpuset?.isEmpty ?? true);
+  const limit = isUnwritten ? registered() : topology.online;
+  if (!limit) return undefined;
+  const paths = new Set([location.cpusetPath, callerLocation.cpusetPath]);
+  return [...paths].reduce(
+    (cpus, path) => cpus.intersect(cpusets.effective(path, 'cpus') ?? cpus),
+    limit,
+  );
+}
+
+function narrow(allowed: CpuSet, wantedText: string | undefined): CpuSet {
+  const wanted: CpuSet = wantedText === undefined ? allowed : IdSet.parse(wantedText);
+  if (!wanted.isEmpty && allowed.contains(wanted)) return wanted;
+  const subject = wanted.isEmpty ? 'an empty set' : `CPU ${wanted.without(allowed)}`;
+  throw new Problem('outside-allocation', `cannot use ${subject}: the caller may use ${allowed}`);
+}
+
+function whyNoCpuset({ cgroups }: NodeView, { location, parent }: Target): string | undefined {
+  const { step, cpusetPath, underSlurm } = location;
+  if (!underSlurm) return 'a task outside Slurm has no cgroup of its own';
+  if (step?.taskPath === cpusetPath && cgroups.cpusets.requested(cpusetPath, 'cpus')) {
+    // A task's parent is slurmstepd. Anything else in the cgroup is something the task started.
+    const startedInside = cgroups.locate(parent)?.cpusetPath === cpusetPath;
+    return startedInside ? 'it shares the cgroup of the task that started it' : undefined;
+  }
+  const remedy =
+    cgroups.layout.version === 1
+      ? 'cgroup v2, or Slurm 24.11.3 or later, and ConstrainCores=yes'
+      : 'ConstrainCores=yes and ConstrainRAMSpace=yes in cgroup.conf';
+  return `Slurm gave it no cgroup of its own (that takes ${remedy})`;
+}

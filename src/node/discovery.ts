@@ -1,0 +1,80 @@
+import type { HardwareSources } from '../linux/hardware.ts';
+import { LOCAL_FILES, type SiteFiles } from '../linux/site-files.ts';
+import { blaming, Problem } from '../problem.ts';
+import { parseSettings, readConf, wordsOf } from '../slurm/conf-syntax.ts';
+import { gresOfNode } from '../slurm/gres-conf.ts';
+import { resolveNodeLine, type NodeLine } from '../slurm/node-line.ts';
+import type { SlurmView } from '../slurm/numbering.ts';
+import { constrains } from '../slurm/site-facts.ts';
+import { findNode, setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
+import { SlurmVersion } from '../slurm/version.ts';
+import { quote } from '../text.ts';
+import { askVersion, confCandidates, firstExisting, hostNames } from './slurm-installation.ts';
+import { readSideFiles, slurmdCandidates } from './slurm-installation.ts';
+
+/** Where a machine's description comes from. What is left out is found on this machine. */
+export interface Sources extends HardwareSources {
+  readonly slurmVersion?: string | undefined;
+  readonly slurmdParameters?: string | undefined;
+  readonly nodeLine?: string | undefined;
+  readonly slurmConf?: string | undefined;
+  readonly gresConf?: string | undefined;
+  readonly cgroupConf?: string | undefined;
+  readonly node?: string | undefined;
+}
+
+export interface SlurmSite extends SlurmView {
+  readonly files: SlurmFiles;
+  /** Why gres.conf or cgroup.conf cannot be read. CPU numbering needs neither. */
+  readonly sideProblem?: Problem | undefined;
+}
+
+export function findSlurmConf(disk = LOCAL_FILES): Promise<string | undefined> {
+  return firstExisting(confCandidates(), disk);
+}
+
+export async function discoverVersion({ slurmVersion }: Sources): Promise<SlurmVersion> {
+  if (slurmVersion !== undefined) return SlurmVersion.parse(slurmVersion);
+  const slurmd = await firstExisting(slurmdCandidates());
+  return slurmd === undefined ? SlurmVersion.NEWEST : askVersion(slurmd);
+}
+
+/** Reads Slurm's view of the node. No slurm.conf is searched for. */
+export async function discoverSlurm(
+  sources: Sources,
+  disk: SiteFiles = LOCAL_FILES,
+): Promise<SlurmSite> {
+  const { slurmConf: path, node: name } = sources;
+  const version = await discoverVersion(sources);
+  const slurm = path === undefined ? undefined : { path, lines: await readConf(path, disk.read) };
+  const lines = slurm?.lines ?? [];
+  const node = findNode(lines, name === undefined ? hostNames() : [name]);
+  if (name !== undefined && path !== undefined && !node) {
+    throw new Problem('unreadable-input', `${path} defines no node ${quote(name)}`);
+  }
+  const nodeLine = sources.nodeLine === undefined ? node?.line : parseNodeLine(sources.nodeLine);
+
+  const parameters = wordsOf(sources.slurmdParameters ?? setting(lines, 'SlurmdParameters'));
+  if (version.atLeast('25.11')) {
+    for (const word of wordsOf(nodeLine?.settings.get('parameters'))) parameters.add(word);
+  }
+  const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
+  const site = { version, parameters, nodeLine, nodeName };
+  try {
+    const files = await readSideFiles(slurm, sources, disk);
+    const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (path && hostNames()[0]));
+    return { ...site, files, gres, constrainsDevices: constrains(files, 'ConstrainDevices') };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    return { ...site, files: { slurm }, sideProblem: error };
+  }
+}
+
+function parseNodeLine(text: string): NodeLine {
+  const where = '--node-line';
+  return blaming(
+    where,
+    () => resolveNodeLine({ where, text, settings: parseSettings(text) }),
+    'bad-request',
+  );
+}
