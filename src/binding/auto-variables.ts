@@ -5,6 +5,7 @@ import type { Nic } from '../topology/devices.ts';
 import { coresWithin } from '../topology/topology.ts';
 import { domainsOf } from '../placement/auto.ts';
 import { distance } from '../placement/domains.ts';
+import { gpuVariables } from './gpu-variables.ts';
 import type { Launch } from './launch.ts';
 import type { Instructions } from './outcome.ts';
 import type { Plan } from './plan.ts';
@@ -15,11 +16,10 @@ export function autoVariables(
   launch: Launch,
   plan: Plan,
 ): Pick<Instructions, 'export' | 'unset'> {
-  const { localId, step, environment, visibleGpus } = launch;
+  const { localId, step, environment } = launch;
   const { flags } = plan.spec;
   const { cpus } = cyclic(plan.tasks, localId);
   const variables: Record<string, string> = {};
-  const unset: string[] = [];
 
   const byThread = step.cpusPerTask !== undefined;
   if (!environment.variables.OMP_NUM_THREADS) {
@@ -34,21 +34,8 @@ export function autoVariables(
   const nic = nearestNic(machine, cpus, localId);
   if (nic) variables.AFFINITY_NIC = nic.name;
 
-  // Where Slurm fixed the pairing, the task already sees just its own.
-  const ordered = plan.gpuOrder?.map((place) => cyclic(visibleGpus, place)) ?? visibleGpus;
-  if (ordered.length === 0) return { export: variables, unset };
-  const first = cyclic(ordered, plan.gpuOrder ? localId : 0);
-  const own = plan.gpuOrder ? [first] : ordered;
-  variables.AFFINITY_GPUS = own.map(({ gpu }) => gpu.id).join();
-  const names = (flags.has('one_gpu') ? [first] : ordered).map(({ name }) => name).join();
-  if (first.gpu.vendor === 'amd') {
-    variables.ROCR_VISIBLE_DEVICES = names;
-    // HIP would apply these on top, and so reorder the devices twice.
-    unset.push('CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL');
-  } else {
-    variables.CUDA_VISIBLE_DEVICES = names;
-  }
-  return { export: variables, unset };
+  const gpus = gpuVariables(launch, plan);
+  return { export: { ...variables, ...gpus.export }, unset: gpus.unset };
 }
 
 /** A node with a fabric does not compute over its Ethernet. Equally near NICs are dealt in turn. */
