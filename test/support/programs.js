@@ -3,7 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
@@ -11,9 +11,20 @@ import { IdSet } from '../../src/ids/id-set.ts';
 import { scratch } from './scratch.js';
 
 export const PROJECT = join(import.meta.dirname, '../..');
-export const CTL = join(PROJECT, 'dist/affinityctl.cjs');
-export const DAEMON = join(PROJECT, 'dist/affinityd.cjs');
-export const HOOK = join(PROJECT, 'build/Release/affinity-hook');
+
+/** The programs of a built checkout. */
+export const programsIn = (folder) => ({
+  ctl: join(folder, 'dist/affinityctl.cjs'),
+  daemon: join(folder, 'dist/affinityd.cjs'),
+  hook: join(folder, 'build/Release/affinity-hook'),
+});
+
+/** With PROGRAMS=FOLDER, the tests run another checkout's build in place of this one's. */
+export const {
+  ctl: CTL,
+  daemon: DAEMON,
+  hook: HOOK,
+} = programsIn(resolve(process.env.PROGRAMS ?? PROJECT));
 export const IS_ROOT = process.getuid() === 0;
 export const NOBODY = 65_534;
 
@@ -78,6 +89,7 @@ export async function startDaemon({
   folder = scratch({ config }),
   args = [],
   wrapper = [],
+  daemon = DAEMON,
   env,
 } = {}) {
   const socket = join(folder, 'run/api.sock');
@@ -89,7 +101,7 @@ export async function startDaemon({
     '--state-dir',
     join(folder, 'state'),
   ];
-  const [program, ...words] = [...wrapper, process.execPath, DAEMON, ...paths, ...args];
+  const [program, ...words] = [...wrapper, process.execPath, daemon, ...paths, ...args];
   const child = start(program, words, { env });
   const log = [];
   await new Promise((resolve, reject) => {
