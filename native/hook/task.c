@@ -89,7 +89,7 @@ static struct mask mask_of(const struct task *task) {
 static bool go_on_unanswered(const struct task *task, const struct mask *before,
                              const char *cause) {
   const char *spec = variable(task, REQUEST_VARIABLE);
-  if (!spec || !*spec) return true;
+  if (!spec || !*spec || has_keyword(spec, "off")) return true;
   const bool strict = has_keyword(spec, "strict");
   if (strict || !(has_keyword(spec, "quiet") || has_keyword(spec, "q"))) {
     const struct mask now = mask_of(task);

@@ -5,7 +5,7 @@ import type { TaskEnvironment } from '../slurm/task-environment.ts';
 import { spreadsTasks } from './launch.ts';
 import { LEFT_ALONE, suspectedLauncherOutcome, type Outcome } from './outcome.ts';
 import { siteSpec, type SitePolicy } from './site-policy.ts';
-import { parseSpec } from './spec.ts';
+import { isOff, parseSpec } from './spec.ts';
 
 /** A task that Slurm is about to start. */
 export interface SlurmTask {
@@ -27,6 +27,7 @@ export function chooseSpec(machine: Machine, task: SlurmTask, policy?: SitePolic
 
   const asked = environment.request;
   if (asked !== undefined) {
+    if (isOff(asked)) return { outcome: LEFT_ALONE };
     const mayBeLauncher = environment.mayBeLauncherStep(version);
     const spec = mayBeLauncher ? unlessProblem(() => parseSpec(asked)) : undefined;
     return spec && spreadsTasks(spec)
@@ -34,7 +35,9 @@ export function chooseSpec(machine: Machine, task: SlurmTask, policy?: SitePolic
       : { spec: asked, by: 'user' };
   }
   const given = policy && siteSpec(policy, environment, version);
-  return given === undefined ? { outcome: LEFT_ALONE } : { spec: given, by: 'site' };
+  return given === undefined || isOff(given)
+    ? { outcome: LEFT_ALONE }
+    : { spec: given, by: 'site' };
 }
 
 /** Scripts and launchers inherit the variable, but it is meant for the tasks that they start. */

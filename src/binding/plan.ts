@@ -47,11 +47,12 @@ export function stockOption({ tasks }: Plan): string {
 function sharesOf(machine: Machine, step: Step, spec: Spec): CpuSet[] {
   const { placement } = spec;
   if (isList(placement)) return resolveList(machine, step.cpus, spec.numbering, placement);
-  if (!placement || placement.kind === 'none' || placement.kind === 'auto') return [step.cpus];
+  const kind = placement?.kind ?? 'none';
+  if (kind === 'none' || kind === 'off' || kind === 'auto') return [step.cpus];
 
   const cpus = step.oneThreadPerCore ? firstThreads(machine, step.cpus) : step.cpus;
-  if (placement.kind === 'rank_ldom') return unitsOf(machine, cpus, 'ldoms');
-  return dealUnits(unitsOf(machine, cpus, placement.kind), step);
+  if (kind === 'rank_ldom') return unitsOf(machine, cpus, 'ldoms');
+  return dealUnits(unitsOf(machine, cpus, kind), step);
 }
 
 function firstThreads({ topology }: Machine, cpus: CpuSet): CpuSet {

@@ -1,5 +1,5 @@
 import { formatRuns, IdSet, parseRange } from '../ids/id-set.ts';
-import { blaming, Problem } from '../problem.ts';
+import { blaming, Problem, unlessProblem } from '../problem.ts';
 import { quote } from '../text.ts';
 
 export const MAX_SPEC_LENGTH = 131_072;
@@ -21,8 +21,9 @@ export const FLAGS = [
   'omp',
   'no_env',
   'strict',
+  'ranks',
 ] as const;
-const RULES = ['none', 'rank_ldom', 'auto'] as const;
+const RULES = ['none', 'rank_ldom', 'auto', 'off'] as const;
 
 export type SpecNumbering = (typeof NUMBERINGS)[number];
 export type Hold = (typeof HOLDS)[number];
@@ -59,6 +60,8 @@ const SPELLINGS = new Map<string, Keyword>([
   ['no', 'none'],
 ]);
 
+const GOES_WITH_OFF: readonly unknown[] = ['off', 'verbose', 'quiet', 'strict'];
+
 export function parseSpec(text: string): Spec {
   if (text.length > MAX_SPEC_LENGTH) throw bad(`it is longer than ${MAX_SPEC_LENGTH} characters`);
   const clauses = parseClauses(text);
@@ -76,13 +79,18 @@ export function parseSpec(text: string): Spec {
     clauses.findLast(
       (clause): clause is ListPlacement | (typeof RULES)[number] =>
         typeof clause !== 'string' || (RULES as readonly Keyword[]).includes(clause),
-    ) ?? among(UNITS).at(-1);
+    ) ??
+    among(UNITS).at(-1) ??
+    (flags.has('ranks') ? 'auto' : undefined);
   const spec = {
     placement: typeof chosen === 'string' ? { kind: chosen } : chosen,
     numbering: onlyOne(among(NUMBERINGS)) ?? 'machine',
     hold: onlyOne(among(HOLDS)) ?? 'fence',
     flags,
   };
+  if (keywords.includes('off') && !clauses.every((clause) => GOES_WITH_OFF.includes(clause))) {
+    throw bad('off leaves the task to Slurm, and takes no placement or other keyword');
+  }
   checkCombination(spec);
   return spec;
 }
@@ -94,6 +102,11 @@ export function formatSpec({ placement, numbering, hold, flags }: Spec): string 
   if (numbering !== 'machine') words.push(numbering);
   if (placement) words.push(isList(placement) ? formatList(placement) : placement.kind);
   return words.join(',') || hold;
+}
+
+/** Whether a spec leaves the task to Slurm. One that cannot be read does not. */
+export function isOff(text: string): boolean {
+  return unlessProblem(() => parseSpec(text))?.placement?.kind === 'off';
 }
 
 export function isList(placement: Placement | undefined): placement is ListPlacement {

@@ -14,6 +14,10 @@ test.each([
   ['map_cpu:1,no', 'none'],
   ['verbose,q,core,observe', 'quiet,observe,cores'],
   ['fence', 'fence'],
+  ['OFF', 'off'],
+  ['ranks', 'ranks,auto'],
+  ['cores,ranks', 'ranks,cores'],
+  ['ranks,map_cpu:1,0', 'ranks,map_cpu:1,0'],
 ])('%j is %s', (text, printed) => {
   expect(formatSpec(parseSpec(text))).toBe(printed);
 });
@@ -36,6 +40,8 @@ test.each([
   ['abstract', 'needs a list to number'],
   ['abstract,map_ldom:0', 'no abstract numbers'],
   ['rank', 'retired'],
+  ['off,auto', 'off leaves the task to Slurm'],
+  ['mem_local,off', 'off leaves the task to Slurm'],
   ['x\u001b[2J\nexport A=1', String.raw`"x\x1b[2J\x0aexport A=1"`],
 ])('%j is refused', (text, cause) => {
   expect(() => parseSpec(text)).toThrow(cause);
