@@ -3,17 +3,23 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
 import { IS_V1 } from '../test/support/cgroups.js';
-import { compare, CPU, median, PROJECT, skip, which } from './rig.js';
+import { compare, skip } from './report.js';
+import { CPU, inTurn, median, sample, together, which } from './rig.js';
 
-/** Takes turns, so that a change in the machine's mood meets every contender alike. */
-async function race(contenders, turns) {
-  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
+/**
+ * Takes turns, so that a change in the machine's load meets every contender alike. `ours` run on
+ * each rig, and `peers` on the first. Gives each contender's median time on each of its rigs.
+ */
+async function race(rigs, turns, ours, peers) {
+  const contenders = Object.entries({ ...ours, ...peers }).map(([name, run]) => {
+    return { name, run, on: name in ours ? rigs : rigs.slice(0, 1), turns: [] };
+  });
   for (let turn = 0; turn < turns; turn++) {
-    for (const [name, run] of Object.entries(contenders)) samples[name].push(...(await run()));
+    for (const { run, on, turns } of contenders) turns.push(await inTurn(on, turn, run));
   }
-  return Object.fromEntries(
-    Object.entries(samples).map(([name, all]) => [name, median(all.map(({ wall }) => wall))]),
-  );
+  const medians = ({ on, turns }) =>
+    on.map((_, index) => median(turns.flatMap((turn) => turn[index].map(({ wall }) => wall))));
+  return Object.fromEntries(contenders.map((contender) => [contender.name, medians(contender)]));
 }
 
 async function bound(rig, command, options) {
@@ -24,42 +30,43 @@ async function bound(rig, command, options) {
   return rounds;
 }
 
-export async function launches(rig) {
-  const hook = [rig.program('hook')];
-  const taskset = [which('taskset'), '-pc', CPU, '%p'];
-  const repair = { spec: `strict,repair,map_cpu:${CPU}` };
-  const hwloc = which('hwloc-bind');
-  await rig.startDaemon();
-  const cold = await race(
-    {
-      ours: () => bound(rig, hook, { ...repair, rounds: 10 }),
-      taskset: () => bound(rig, taskset, { rounds: 10 }),
-    },
-    5,
-  );
-  await bound(rig, hook, { ...repair, rounds: 3000 });
+const REPAIR = { spec: `strict,repair,map_cpu:${CPU}` };
+const hook = (rig) => [rig.program('hook')];
+const repair = (options) => (rig) => bound(rig, hook(rig), { ...REPAIR, ...options });
+const taskset = (options) => {
+  const command = [which('taskset'), '-pc', CPU, '%p'];
+  return (rig) => bound(rig, command, options);
+};
 
-  const bare = { ...repair, env: { AFFINITY_SOCKET: join(rig.folder, 'bare.sock') } };
-  const server = rig.start(process.execPath, [
+export async function launches(rigs) {
+  const [first] = rigs;
+  const hwloc = which('hwloc-bind');
+  await together(rigs, (rig) => rig.startDaemon());
+  const few = { rounds: 5 };
+  const cold = await race(rigs, 10, { ours: repair(few) }, { taskset: taskset(few) });
+  await together(rigs, repair({ rounds: 3000 }));
+
+  const bare = { ...REPAIR, env: { AFFINITY_SOCKET: join(first.folder, 'bare.sock') } };
+  const server = first.start(process.execPath, [
     join(import.meta.dirname, 'bare-server.js'),
     bare.env.AFFINITY_SOCKET,
   ]);
   await once(server.stdout, 'data');
-  await rig.launch(hook, { ...bare, rounds: 3000 });
+  await first.launch(hook(first), { ...bare, rounds: 3000 });
 
   const rounds = 50;
   const time = await race(
+    rigs,
+    26,
+    { repair: repair({ rounds }), nothing: (rig) => rig.launch(hook(rig), { rounds }) },
     {
-      repair: () => bound(rig, hook, { ...repair, rounds }),
-      taskset: () => bound(rig, taskset, { rounds }),
-      bare: () => rig.launch(hook, { ...bare, rounds }),
-      nothing: () => rig.launch(hook, { rounds }),
-      true: () => rig.launch(['/bin/true'], { rounds }),
+      taskset: taskset({ rounds }),
+      bare: (rig) => rig.launch(hook(rig), { ...bare, rounds }),
+      true: (rig) => rig.launch(['/bin/true'], { rounds }),
       ...(hwloc && {
-        hwloc: () => bound(rig, [hwloc, '--pid', '%p', '--physical', `pu:${CPU}`], { rounds: 5 }),
+        hwloc: (rig) => bound(rig, [hwloc, '--pid', '%p', '--physical', `pu:${CPU}`], few),
       }),
     },
-    25,
   );
   compare('One bound launch, repair', time.repair, 'taskset -p', time.taskset, 1.5);
   if (hwloc) compare('', time.repair, 'hwloc-bind', time.hwloc, 0.33);
@@ -67,46 +74,41 @@ export async function launches(rig) {
   compare("The same, a new daemon's first 50", cold.ours, 'taskset -p', cold.taskset);
   compare('The hook and a fastify that does nothing', time.bare, 'taskset -p', time.taskset);
   server.kill();
-  await fences(rig);
+  await fences(rigs);
   compare('A task with no request', time.nothing, '/bin/true', time.true, 1.5);
 
-  const tasks = 256;
-  const burst = await race(
-    {
-      ours: () => bound(rig, hook, { ...repair, tasks }),
-      taskset: () => bound(rig, taskset, { tasks }),
-    },
-    7,
-  );
+  const many = { tasks: 256 };
+  const burst = await race(rigs, 8, { ours: repair(many) }, { taskset: taskset(many) });
   compare('256 launches at once, all bound', burst.ours, '256 taskset', burst.taskset, 2);
-  compare('An auto plan, 256 tasks on 512 CPUs', await planTime(rig), 'one launch', time.repair, 2);
+  const plans = await planTimes(rigs);
+  compare('An auto plan, 256 tasks on 512 CPUs', plans, 'one launch', time.repair, 2);
 }
 
-async function fences(rig) {
-  const { cgroups } = rig;
-  if (!cgroups) return skip('The same with fence', 'making cgroups takes root');
-  const { path, stepPath } = cgroups.task({ step: 1 });
-  const files = ['cpuset.cpus', IS_V1 ? 'cpuset.effective_cpus' : 'cpuset.cpus.effective'].map(
-    (name) => cgroups.file(path, name),
-  );
-  const env = { RESET_FILE: files[0], RESET_CPUS: cgroups.cpus(stepPath) };
-  const afresh = (command, options) => () =>
-    bound(rig, command, { step: 1, rounds: 20, env, ...options });
+async function fences(rigs) {
+  if (!rigs[0].cgroups) return skip('The same with fence', 'making cgroups takes root');
+  const afresh = (command, options) => (rig) => {
+    const { path, stepPath } = rig.cgroups.task({ step: 1 });
+    const files = ['cpuset.cpus', IS_V1 ? 'cpuset.effective_cpus' : 'cpuset.cpus.effective'].map(
+      (name) => rig.cgroups.file(path, name),
+    );
+    const env = { RESET_FILE: files[0], RESET_CPUS: rig.cgroups.cpus(stepPath) };
+    return bound(rig, command(rig, files), { step: 1, rounds: 20, env, ...options });
+  };
   const time = await race(
-    {
-      ours: afresh([rig.program('hook')], { spec: `strict,map_cpu:${CPU}` }),
-      direct: afresh([rig.program('fence'), ...files, CPU, '%p'], { uid: 0 }),
-    },
+    rigs,
     40,
+    { ours: afresh(hook, { spec: `strict,map_cpu:${CPU}` }) },
+    { direct: afresh((rig, files) => [rig.program('fence'), ...files, CPU, '%p'], { uid: 0 }) },
   );
   compare('The same with fence', time.ours, 'the same writes from C', time.direct, 1.5);
 }
 
-async function planTime(rig) {
+/** The planner has no program of its own, so each build's sources are bundled here. */
+async function plannerOf(rig) {
   const outfile = join(rig.folder, 'plan.mjs');
   const contents = `export { plan } from './src/binding/plan.ts'; export { machine } from './test/support/machines.js';`;
   buildSync({
-    stdin: { contents, resolveDir: PROJECT },
+    stdin: { contents, resolveDir: rig.build },
     bundle: true,
     format: 'esm',
     platform: 'node',
@@ -119,33 +121,28 @@ async function planTime(rig) {
   );
   const node = machine('2x128x2', { order: 'split', numa: 4, l3: 16, gpus });
   const step = { cpus: node.topology.online, tasks: 256, gpus: node.devices.gpus };
-  return median(
-    Array.from({ length: 51 }, () => {
-      const start = performance.now();
-      plan(node, step, 'auto');
-      return performance.now() - start;
-    }),
-  );
+  return () => plan(node, step, 'auto');
 }
 
-export async function startUp(rig) {
-  const translate = [
-    process.execPath,
-    join(PROJECT, 'dist/affinityctl.cjs'),
-    'translate',
-    '--from',
-    'abstract',
-    '--to',
-    'machine',
-    '0',
-  ];
-  const options = { uid: process.getuid(), rounds: 3 };
+async function planTimes(rigs) {
+  const planners = await together(rigs, plannerOf);
+  const times = await sample(rigs, 201, (rig) => {
+    const start = performance.now();
+    planners[rigs.indexOf(rig)]();
+    return performance.now() - start;
+  });
+  return times.map(median);
+}
+
+export async function startUp(rigs) {
+  const translate = 'translate --from abstract --to machine 0'.split(' ');
+  const node = (rig, args) =>
+    rig.launch([process.execPath, ...args], { uid: process.getuid(), rounds: 2 });
   const time = await race(
-    {
-      ours: () => rig.launch(translate, options),
-      node: () => rig.launch([process.execPath, '-e', '0'], options),
-    },
-    15,
+    rigs,
+    50,
+    { ours: (rig) => node(rig, [join(rig.build, 'dist/affinityctl.cjs'), ...translate]) },
+    { node: (rig) => node(rig, ['-e', '0']) },
   );
   compare('affinityctl translate', time.ours, 'node -e 0', time.node, 2);
 }

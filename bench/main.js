@@ -1,20 +1,43 @@
-// Usage: npm run bench [-- PART...]     docs/performance.md has the method.
+// Usage: npm run bench [-- [--against REVISION] PART...]     docs/performance.md has the method.
 import { availableParallelism, release } from 'node:os';
+import { parseArgs } from 'node:util';
+import { buildRevision } from '../scripts/build-revision.js';
 import { audits, idle, soak } from './audits.js';
 import { launches, startUp } from './launches.js';
-import { Rig } from './rig.js';
+import { heading, worseRows } from './report.js';
+import { PROJECT, Rig } from './rig.js';
 
 const PARTS = { launches, 'start-up': startUp, audits, idle, soak };
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : ['launches', 'start-up', 'audits'];
+const { values, positionals } = parseArgs({
+  options: { against: { type: 'string' } },
+  allowPositionals: true,
+});
+const { against } = values;
+const wanted = positionals.length > 0 ? positionals : ['launches', 'start-up', 'audits'];
 if (!wanted.every((name) => name in PARTS)) {
   throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
 }
+const builds = against === undefined ? [PROJECT] : [PROJECT, buildRevision(against)];
 
 console.log(`${availableParallelism()} CPUs, Linux ${release()}, Node ${process.version}`);
-const rig = new Rig();
-process.once('SIGINT', () => rig.close().finally(() => process.exit(130)));
-try {
-  for (const name of wanted) await PARTS[name](rig);
-} finally {
-  await rig.close();
+if (against !== undefined) heading(against);
+const rigs = [];
+async function closeRigs() {
+  // The later ones may be watching the first one's cgroups.
+  while (rigs.length > 0) await rigs.pop().close();
+}
+process.once('SIGINT', () => closeRigs().finally(() => process.exit(130)));
+for (const name of wanted) {
+  try {
+    for (const build of builds) rigs.push(new Rig(build));
+    await PARTS[name]([...rigs]);
+  } finally {
+    await closeRigs();
+  }
+}
+if (worseRows.length > 0) {
+  console.log(`More than 10% worse than ${against}: ${worseRows.join('; ')}`);
+  process.exitCode = 1;
+} else if (against !== undefined) {
+  console.log(`No row is more than 10% worse than ${against}.`);
 }

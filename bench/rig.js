@@ -13,8 +13,8 @@ import {
 import { get } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
+import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { CAN_MAKE_CPUSETS, SlurmLikeCgroups } from '../test/support/cgroups.js';
 
@@ -22,12 +22,14 @@ export const PROJECT = join(import.meta.dirname, '..');
 export const CPU = /Cpus_allowed_list:\t(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1];
 /** Root is exempt from the daemon's per-user queue, so it would flatter the figures. */
 export const USER = process.getuid() || 65_534;
+
 /** The daemon is measured as its unit runs it. */
-const SERVICE_VARIABLES = Object.fromEntries(
-  readFileSync(join(PROJECT, 'systemd/affinityd.service'), 'utf8')
-    .match(/(?<=^Environment=).*/gm)
-    .map((assignment) => assignment.split('=')),
-);
+const serviceVariables = (build) =>
+  Object.fromEntries(
+    readFileSync(join(build, 'systemd/affinityd.service'), 'utf8')
+      .match(/(?<=^Environment=).*/gm)
+      .map((assignment) => assignment.split('=')),
+  );
 
 export const which = (name) =>
   execFileSync('sh', ['-c', `command -v ${name} || :`], { encoding: 'utf8' }).trim();
@@ -35,13 +37,35 @@ export const quantile = (values, q) =>
   values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * q)];
 export const median = (values) => quantile(values, 0.5);
 
+/** Has the rigs work one after another. The order turns round, so that none always goes first. */
+export async function inTurn(rigs, turn, work) {
+  const results = [];
+  for (const rig of turn % 2 === 0 ? rigs : rigs.toReversed()) {
+    results[rigs.indexOf(rig)] = await work(rig);
+  }
+  return results;
+}
+
+/** Each rig's samples from all turns. */
+export async function sample(rigs, turns, work) {
+  const all = [];
+  for (let turn = 0; turn < turns; turn++) all.push(await inTurn(rigs, turn, work));
+  return rigs.map((_, index) => all.flatMap((results) => results[index]));
+}
+
+export const together = (rigs, work) => Promise.all(rigs.map(work));
+
+/** One build's rig. `build` is the folder of a built checkout. */
 export class Rig {
   folder = mkdtempSync(join(tmpdir(), 'affinityd-bench-'));
   socket = join(this.folder, 'api.sock');
-  cgroups = CAN_MAKE_CPUSETS ? new SlurmLikeCgroups() : undefined;
+  #ownCgroups = CAN_MAKE_CPUSETS ? new SlurmLikeCgroups() : undefined;
+  /** Those that its daemon watches, which may be another rig's. */
+  cgroups = this.#ownCgroups;
   #children = [];
 
-  constructor() {
+  constructor(build) {
+    this.build = build;
     chmodSync(this.folder, 0o755);
     for (const name of ['launch', 'fence', 'threads']) {
       execFileSync('cc', [
@@ -52,7 +76,7 @@ export class Rig {
         join(import.meta.dirname, `${name}.c`),
       ]);
     }
-    copyFileSync(join(PROJECT, 'build/Release/affinity-hook'), this.program('hook'));
+    copyFileSync(join(build, 'build/Release/affinity-hook'), this.program('hook'));
   }
 
   program = (name) => join(this.folder, name);
@@ -78,17 +102,16 @@ export class Rig {
       '--state-dir',
       join(this.folder, 'state'),
     ];
-    this.daemon = this.start(process.execPath, [join(PROJECT, 'dist/affinityd.cjs'), ...args], {
-      env: { ...process.env, ...SERVICE_VARIABLES },
+    this.daemon = this.start(process.execPath, [join(this.build, 'dist/affinityd.cjs'), ...args], {
+      env: { ...process.env, ...serviceVariables(this.build) },
     });
-    const lines = createInterface({ input: this.daemon.stdout });
-    await new Promise((resolve) =>
-      lines.on('line', (line) => line.includes('read the GPUs') && this.#whenListening(resolve)),
-    );
-  }
-
-  #whenListening(resolve) {
-    this.fetch('/healthz').then(resolve, () => setTimeout(() => this.#whenListening(resolve), 20));
+    this.daemon.stdout.resume();
+    while (!(await this.fetch('/healthz').catch(() => undefined))) {
+      if (this.daemon.exitCode !== null) throw new Error(`the daemon of ${this.build} ended`);
+      await delay(20);
+    }
+    // It answers before its search for GPUs is over.
+    await delay(1000);
   }
 
   variables(spec, tasks = 1) {
@@ -121,11 +144,17 @@ export class Rig {
       });
   }
 
-  /** A job of fenced tasks that sleep. Gives the function that ends it. */
-  async startJob(job, tasks, threads) {
+  /** A job of sleeping tasks, fenced by the daemon of each of `rigs`. Gives the function that ends it. */
+  async startJob(job, tasks, threads, rigs = [this]) {
+    const hooks = rigs
+      .map(
+        (rig) =>
+          `AFFINITY_SOCKET=${rig.socket} SLURM_TASK_PID=$$ ${rig.program('hook')} >/dev/null`,
+      )
+      .join(' && ');
     const children = [];
     for (let task = 0; task < tasks; task++) {
-      const script = `${this.cgroups.task({ job, task }).join}; SLURM_TASK_PID=$$ ${this.program('hook')} >/dev/null && exec ${this.program('threads')} ${threads}`;
+      const script = `${this.cgroups.task({ job, task }).join}; ${hooks} && exec ${this.program('threads')} ${threads}`;
       const env = { ...this.variables('strict,threads', tasks), SLURM_LOCALID: task };
       children.push(this.start('/bin/sh', ['-c', script], { env }));
       await once(children.at(-1).stdout, 'data');
@@ -147,38 +176,28 @@ export class Rig {
     );
     const total = (field) => threads.reduce((sum, fields) => sum + Number(fields[field]), 0);
     const descriptors = readdirSync(`${proc}/fdinfo`);
+    const watchesOf = (fd) => {
+      try {
+        return read(`fdinfo/${fd}`).match(/^inotify/gm) ?? [];
+      } catch (error) {
+        // A connection that has just been closed.
+        if (error.code === 'ENOENT') return [];
+        throw error;
+      }
+    };
     return {
       cpuMs: total(0) / 1e6,
       wakeUps: total(2),
       residentMiB: Number(/VmRSS:\s*(\d+)/.exec(read('status'))[1]) / 1024,
       descriptors: descriptors.length,
-      watches: descriptors.flatMap((fd) => read(`fdinfo/${fd}`).match(/^inotify/gm) ?? []).length,
+      watches: descriptors.flatMap((fd) => watchesOf(fd)).length,
     };
   }
 
   async close() {
     for (const child of this.#children) child.kill('SIGKILL');
     await Promise.all(this.#children.map((child) => child.exited));
-    await this.cgroups?.remove();
+    await this.#ownCgroups?.remove();
     rmSync(this.folder, { recursive: true });
   }
 }
-
-const figure = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
-
-export function compare(work, ours, other, theirs, goal) {
-  const ratio = ours / theirs;
-  const verdict = goal === undefined ? '' : `  goal ${goal}x${ratio <= goal ? '' : ', MISSED'}`;
-  console.log(
-    `${work.padEnd(44)} ${figure(ours).padStart(6)} ms  ${`${ratio.toFixed(2)}x`.padStart(6)} ${other} (${figure(theirs)} ms)${verdict}`,
-  );
-}
-
-export function state(what, value, unit, goal) {
-  const verdict = goal === undefined ? '' : `  goal ${goal}${value <= goal ? '' : ', MISSED'}`;
-  console.log(
-    `${what.padEnd(44)} ${(Number.isInteger(value) ? String(value) : figure(value)).padStart(6)} ${unit}${verdict}`,
-  );
-}
-
-export const skip = (what, why) => console.log(`${what.padEnd(44)} skipped: ${why}`);
