@@ -11,7 +11,22 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.js'],
-          exclude: ['test/lab/**', 'test/devices/real-gpu.test.js', 'test/release/**'],
+          exclude: [
+            'test/lab/**',
+            'test/devices/real-gpu.test.js',
+            'test/release/**',
+            'test/promises/live/**',
+          ],
+          testTimeout: MINUTE,
+          hookTimeout: MINUTE,
+          expect: { requireAssertions: true, poll: { timeout: 15_000 } },
+        },
+      },
+      {
+        test: {
+          name: 'promises',
+          include: ['test/promises/live/**/*.test.js'],
+          globalSetup: 'test/promises/live/first-release.js',
           testTimeout: MINUTE,
           hookTimeout: MINUTE,
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
