@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -117,6 +117,7 @@ test.each([
 ])('installed from %s, it binds a task', async (_, source) => {
   const home = scratch({ 'package.json': '{}', config: '' });
   output('npm', ['install', '--no-audit', source()], { cwd: home });
+  expect(readdirSync(join(home, 'node_modules'))).not.toContain('fastify');
   const bin = (name) => join(home, 'node_modules/.bin', name);
   const env = { AFFINITY_SOCKET: join(home, 'api.sock') };
   const daemon = start(bin('affinityd'), [
