@@ -1,21 +1,9 @@
 import type { Finding, Severity } from '../findings/finding.ts';
-import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
 import { placeOf } from '../slurm/conf-edit.ts';
 import type { SlurmView } from '../slurm/numbering.ts';
-import { constrains, isYes, taskPlugins } from '../slurm/site-facts.ts';
+import { constrains, isYes, neededTaskPlugins, taskPlugins } from '../slurm/site-facts.ts';
 import { lineSetting, setting, type ConfFile } from '../slurm/slurm-conf.ts';
-import { quote } from '../text.ts';
-
-/** How Slurm reaches us, from reading the scripts and plugstack.conf. */
-export interface Wiring {
-  /** The path of the hook on this node. */
-  readonly hook: string;
-  /** Undefined where the site's TaskProlog cannot be read from here. */
-  readonly taskProlog: boolean | undefined;
-  readonly plugin: boolean;
-  /** What is mounted, where the node is the one that we run on. */
-  readonly cgroupVersion?: CgroupVersion | undefined;
-}
+import { ourPlugin, type Wiring } from './wiring.ts';
 
 /** Settings that defeat binding. */
 export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiring): Finding[] {
@@ -55,9 +43,8 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
     plugins.has('affinity') ? [] : 'Without task/affinity, --cpu-bind and --mem-bind do nothing.',
     plugins.has('cgroup') ? [] : 'Without task/cgroup, nothing keeps a job on its own CPUs.',
   ].flat();
-  if (lacks.length > 0) {
-    raise('warning', slurm, 'TaskPlugin', lacks.join(' '), 'TaskPlugin=task/affinity,task/cgroup');
-  }
+  const needed = neededTaskPlugins(slurm.lines);
+  if (needed !== undefined) raise('warning', slurm, 'TaskPlugin', lacks.join(' '), needed);
 
   const cgroupConf = cgroup ?? { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
   const mayLackLeaves = plugins.has('cgroup') && !version.atLeast('24.11.3');
@@ -68,9 +55,9 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
   const constrainsMore =
     constrains(files, 'ConstrainRAMSpace') || constrains(files, 'ConstrainDevices');
   if (plugins.has('cgroup') && !constrains(files, 'ConstrainCores')) {
-    const loss = wiring.plugin ? '' : ', and relative and auto are refused';
+    const loss = ourPlugin(wiring) ? '' : ', and relative and auto are refused';
     raise(
-      wiring.plugin ? 'info' : 'warning',
+      ourPlugin(wiring) ? 'info' : 'warning',
       cgroupConf,
       'ConstrainCores',
       `Slurm writes no cpusets, so a job can leave its CPUs${loss}.`,
@@ -93,30 +80,6 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
       'ConstrainRAMSpace',
       `Slurm ${version} gives a task no cgroup of its own with ConstrainCores alone, so fence becomes repair.`,
       'ConstrainRAMSpace=yes',
-    );
-  }
-
-  if (wiring.plugin || wiring.taskProlog) return findings;
-  const script = setting(slurm.lines, 'TaskProlog');
-  if (!script) {
-    raise(
-      'warning',
-      slurm,
-      'TaskProlog',
-      'Neither the hook nor the SPANK plugin is wired in, so requests for a binding are ignored.',
-      `TaskProlog=${wiring.hook}`,
-    );
-  } else {
-    const isKnown = wiring.taskProlog === false;
-    const message = isKnown
-      ? `${quote(script)} does not call the hook, so requests for a binding are ignored.`
-      : `${quote(script)} cannot be read from here, so it is unknown whether it calls the hook.`;
-    raise(
-      isKnown ? 'warning' : 'info',
-      slurm,
-      'TaskProlog',
-      message,
-      `${wiring.hook} task-prolog || exit   # add to that script`,
     );
   }
   return findings;

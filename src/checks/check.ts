@@ -3,7 +3,9 @@ import type { Machine } from '../slurm/machine.ts';
 import { checkGresCores } from './check-gres-cores.ts';
 import { checkGresDevices } from './check-gres-devices.ts';
 import { checkNodeLine } from './check-node-line.ts';
-import { checkTaskPlugin, type Wiring } from './check-task-plugin.ts';
+import { checkTaskPlugin } from './check-task-plugin.ts';
+import { checkWiring } from './check-wiring.ts';
+import type { Wiring } from './wiring.ts';
 
 /** Slurm's configuration against the hardware. `details.nodeInvalid` predicts what Slurm does. */
 export function check(machine: Machine, wiring: Wiring): Finding[] {
@@ -14,5 +16,6 @@ export function check(machine: Machine, wiring: Wiring): Finding[] {
     ...checkNodeLine(machine),
     ...(gres ? [...checkGresCores(machine, gres), ...checkGresDevices(machine, gres)] : []),
     ...checkTaskPlugin(slurm, wiring),
+    ...(slurm.files?.slurm ? checkWiring(slurm.files.slurm, slurm.version, wiring) : []),
   ]);
 }

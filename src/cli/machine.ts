@@ -38,7 +38,7 @@ async function findDevices(hardware: Hardware, sources: Sources): Promise<Device
 }
 
 /** This node's settings apply only to this node. */
-async function withSiteDefaults(options: Sources): Promise<Sources> {
+export async function withSiteDefaults(options: Sources): Promise<Sources> {
   if (options.sysroot !== undefined || options.xml !== undefined) return options;
   let configured: Sources = {};
   if (existsSync(DEFAULT_CONFIG)) {

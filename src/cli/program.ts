@@ -116,7 +116,9 @@ export function buildProgram(): Command {
     'setup',
     "Print what to add to Slurm's configuration. Edits nothing.",
     () => import('./commands/setup.ts'),
-  ).option('--slurm-conf <file>', 'default: the installed one');
+  )
+    .option('--slurm-conf <file>', 'default: the installed one')
+    .option('--slurm-version <version>', 'default: the installed one');
 
   return program;
 }

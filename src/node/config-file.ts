@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { isOff } from '../binding/spec.ts';
 import { parseConfig, type Config } from '../config.ts';
 import { DEFAULT_CONFIG } from '../paths.ts';
 import type { Sources } from './discovery.ts';
@@ -10,7 +11,8 @@ export async function loadConfig(file?: string): Promise<Config> {
   return parseConfig(file !== undefined || existsSync(path) ? await readText(path) : '', path);
 }
 
-export function sourcesIn({ topology, slurm, gpu }: Config): Sources {
+export function sourcesIn({ topology, slurm, gpu, binding }: Config): Sources {
+  const defaults = [binding.default];
   return {
     ...topology,
     slurmConf: slurm.conf,
@@ -18,5 +20,6 @@ export function sourcesIn({ topology, slurm, gpu }: Config): Sources {
     slurmVersion: slurm.version,
     gpuLocality: gpu.locality,
     nvml: gpu,
+    hasSiteDefault: defaults.some((spec) => spec !== undefined && !isOff(spec)),
   };
 }

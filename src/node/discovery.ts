@@ -21,6 +21,8 @@ export interface Sources extends HardwareSources {
   readonly gresConf?: string | undefined;
   readonly cgroupConf?: string | undefined;
   readonly node?: string | undefined;
+  /** Whether the daemon's settings bind some tasks that ask for nothing. */
+  readonly hasSiteDefault?: boolean | undefined;
 }
 
 export interface SlurmSite extends SlurmView {

@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Wiring } from '../checks/check-task-plugin.ts';
+import type { Wiring } from '../checks/wiring.ts';
 import { check } from '../checks/check.ts';
 import type { Config } from '../config.ts';
 import type { Finding } from '../findings/finding.ts';

@@ -1,67 +1,107 @@
-import { realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { Wiring } from '../checks/check-task-plugin.ts';
-import { INSTALLED_HOOK } from '../paths.ts';
-import { unlessProblem } from '../problem.ts';
-import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
-import { nativeFile } from '../linux/addon.ts';
+import { HOOK_NAME, wrapperName } from '../checks/wiring.ts';
+import type { SiteScript, StackLine, Wiring } from '../checks/wiring.ts';
+import { wrappedScript } from '../checks/wrappers.ts';
 import { mountedHierarchies } from '../linux/cgroups.ts';
-import type { Sources } from './discovery.ts';
-import { unlessGone } from '../linux/files.ts';
 import { LOCAL_FILES, type SiteFiles } from '../linux/site-files.ts';
+import { messageOf } from '../problem.ts';
+import { isGlob, matchesGlob } from '../slurm/glob.ts';
+import { scriptLines, type ScriptLine } from '../slurm/site-scripts.ts';
+import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
+import type { Sources } from './discovery.ts';
+import { ownFiles } from './own-files.ts';
 
-/** Whether Slurm's TaskProlog or its plugin stack reaches us. */
+/** Bounds what a wide pattern, or files that include each other, can cost. */
+const MAX_FILES = 256;
+
+/** Reads the scripts that slurm.conf names, and the stack of SPANK plugins. */
 export async function readWiring(
   { slurm }: SlurmFiles,
-  { sysroot, xml }: Sources,
+  { sysroot, xml, hasSiteDefault = false }: Sources,
   disk = LOCAL_FILES,
 ): Promise<Wiring> {
-  if (!slurm) return { hook: hookPath(), taskProlog: undefined, plugin: false };
-  const script = setting(slurm.lines, 'TaskProlog');
-  const stack = resolve(
-    dirname(slurm.path),
-    setting(slurm.lines, 'PlugStackConfig') ?? 'plugstack.conf',
-  );
-  const lines = await stackLines(stack, disk);
+  const own = ownFiles();
+  const stackName = setting(slurm?.lines ?? [], 'PlugStackConfig') ?? 'plugstack.conf';
+  const stackFile = slurm ? resolve(dirname(slurm.path), stackName) : stackName;
+  const [isPluginBuilt = false] = await disk.areFiles([own.plugin]);
+  const facts = { own, isPluginBuilt, stackFile, hasSiteDefault };
+  if (!slurm) return { ...facts, scripts: [], stack: [] };
+
+  const scripts: SiteScript[] = [];
+  for (const line of scriptLines(slurm)) scripts.push(await readScript(line, disk));
   const isHere = sysroot === undefined && xml === undefined;
+  const stack = await readStack(stackFile, disk).then(
+    (lines) => ({ stack: lines }),
+    (error: unknown) => ({ stack: [], stackError: messageOf(error) }),
+  );
   return {
-    hook: hookPath(),
+    ...facts,
+    ...stack,
+    scripts,
     cgroupVersion: isHere ? mountedHierarchies().cpuset.version : undefined,
-    taskProlog: script ? await callsHook(script, disk) : false,
-    plugin: lines.some((line) => /^\s*(optional|required)\s+(\S*\/)?affinity\.so\b/.test(line)),
   };
 }
 
-/** A package links the hook into /usr/bin. Installed by npm, it is only where it was built. */
-export function hookPath(): string {
-  const built = unlessProblem(() => nativeFile('affinity-hook'));
-  const isLinked = unlessGone(() => realpathSync(INSTALLED_HOOK)) === built;
-  return isLinked || built === undefined ? INSTALLED_HOOK : built;
-}
-
-export async function callsHook(script: string, disk = LOCAL_FILES): Promise<boolean | undefined> {
-  if (basename(script) === 'affinity-hook') return true;
-  if (script.includes('*')) {
-    return (await disk.areFiles([script.replaceAll('*', 'affinity-hook')]))[0];
+async function readScript(script: ScriptLine, disk: SiteFiles): Promise<SiteScript> {
+  const { kind, written, path } = script;
+  if (written === '') return { ...script, callsHook: false };
+  const read = (file: string) => disk.read(file).catch(() => undefined);
+  if (basename(path) === wrapperName(kind)) {
+    return { ...script, callsHook: true, wraps: wrappedScript((await read(path)) ?? '') };
   }
-  const text = await disk.read(script).catch(() => undefined);
-  return text?.split('\n').some((line) => /^[^#]*\baffinity-hook\b/.test(line));
+  const files = kind.takesGlobs && isGlob(path) ? await filesMatching(path, disk) : [path];
+  let callsHook: boolean | undefined = false;
+  for (const file of files) {
+    const text = basename(file).includes(HOOK_NAME) ? HOOK_NAME : await read(file);
+    if (text === undefined) callsHook = undefined;
+    else if (/^[^#\n]*\baffinity-hook\b/m.test(text)) return { ...script, callsHook: true };
+  }
+  return { ...script, callsHook };
 }
 
-/** One level of `include FOLDER/*.conf`, which is how distributions lay it out. */
-async function stackLines(file: string, disk: SiteFiles): Promise<string[]> {
-  const linesOf = async (path: string) => (await disk.read(path).catch(() => '')).split('\n');
-  const lines = await linesOf(file);
-  for (const line of [...lines]) {
-    const pattern = /^\s*include\s+(\S+)/.exec(line)?.[1];
-    if (pattern === undefined) continue;
-    const folder = dirname(resolve(dirname(file), pattern));
-    const [start = '', end] = basename(pattern).split('*');
-    const matches = (name: string) =>
-      end === undefined ? name === start : name.startsWith(start) && name.endsWith(end);
-    for (const name of (await disk.list(folder).catch(() => [])).filter(matches)) {
-      lines.push(...(await linesOf(join(folder, name))));
+/** As for Slurm, a missing file is an empty one, and a line of no known kind is passed over. */
+async function readStack(top: string, disk: SiteFiles): Promise<StackLine[]> {
+  const stack: StackLine[] = [];
+  let files = 0;
+  async function add(file: string): Promise<void> {
+    if (++files > MAX_FILES) {
+      throw new Error(`${top} includes itself, or over ${MAX_FILES} files`);
+    }
+    for (const [index, line] of (await disk.read(file)).split(/\r\n?|\n/).entries()) {
+      const text = line.replace(/#.*/, '').trim();
+      const [word, target] = text.split(/\s+/);
+      if (target === undefined) continue;
+      if (word === 'include') {
+        for (const other of await filesMatching(resolve(dirname(file), target), disk)) {
+          await add(other);
+        }
+      } else if (word === 'optional' || word === 'required') {
+        stack.push({ where: `${file}:${index + 1}`, text, plugin: target });
+      }
     }
   }
-  return lines;
+  if ((await disk.areFiles([top]))[0]) await add(top);
+  return stack;
+}
+
+/** In sorted order, as glob(3) gives them. The pattern is absolute. */
+async function filesMatching(pattern: string, disk: SiteFiles): Promise<string[]> {
+  let paths = ['/'];
+  for (const part of pattern.split('/')) {
+    const next: string[] = [];
+    for (const folder of paths) {
+      const names = isGlob(part)
+        ? (await disk.list(folder).catch(() => [])).filter((name) => matchesGlob(part, name))
+        : [part];
+      next.push(
+        ...names
+          .sort()
+          .slice(0, MAX_FILES)
+          .map((name) => join(folder, name)),
+      );
+    }
+    paths = next.slice(0, MAX_FILES);
+  }
+  const found = await disk.areFiles(paths);
+  return paths.filter((_, index) => found[index]);
 }

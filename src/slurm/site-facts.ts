@@ -27,6 +27,19 @@ export function taskPlugins(lines: readonly ConfLine[]): Set<string> {
   return wordsOf(setting(lines, 'TaskPlugin')?.replaceAll('task/', ''));
 }
 
+/** The `TaskPlugin` line with the two that binding needs, unless the site has them both. */
+export function neededTaskPlugins(lines: readonly ConfLine[]): string | undefined {
+  const plugins = taskPlugins(lines);
+  if (plugins.has('affinity') && plugins.has('cgroup')) return undefined;
+  const all = [...new Set(['affinity', 'cgroup', ...plugins])].filter((name) => name !== 'none');
+  return `TaskPlugin=${all.map((name) => `task/${name}`).join()}`;
+}
+
+/** Whether nodes may get their configuration from the controller. */
+export function isConfigless(lines: readonly ConfLine[]): boolean {
+  return wordsOf(setting(lines, 'SlurmctldParameters')).has('enable_configless');
+}
+
 export function isYes(value = ''): boolean {
   return /^(yes|up|true|1)$/i.test(value);
 }

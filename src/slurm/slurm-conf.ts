@@ -15,10 +15,15 @@ export interface ConfFile {
 /** Each is undefined where there is no such file. */
 export type SlurmFiles = Partial<Record<'slurm' | 'gres' | 'cgroup', ConfFile | undefined>>;
 
+/** Every line that sets a cluster-wide key. */
+export function linesSetting(lines: readonly ConfLine[], key: string): ConfLine[] {
+  const lower = key.toLowerCase();
+  return lines.filter((line) => line.settings.has(lower) && !RECORDS.has(recordKind(line) ?? ''));
+}
+
 /** The line that decides a cluster-wide key: the last one to set it. */
 export function lineSetting(lines: readonly ConfLine[], key: string): ConfLine | undefined {
-  const lower = key.toLowerCase();
-  return lines.findLast((line) => line.settings.has(lower) && !RECORDS.has(recordKind(line) ?? ''));
+  return linesSetting(lines, key).at(-1);
 }
 
 export function setting(lines: readonly ConfLine[], key: string): string | undefined {

@@ -22,6 +22,11 @@ export class SlurmVersion {
     return new SlurmVersion(Number(year), Number(month), patch ? Number(patch) : undefined);
   }
 
+  /** Whether this stands in for a release that nobody named and no slurmd told. */
+  get isAssumed(): boolean {
+    return this === SlurmVersion.NEWEST;
+  }
+
   /** Whether this release has what `release` introduced; `23.11` there means 23.11.0. */
   atLeast(release: string): boolean {
     const other = SlurmVersion.parse(release);

@@ -15,7 +15,7 @@ import {
   sysfsOf,
 } from '../support/machines.js';
 
-const WIRED = { hook: '/usr/bin/affinity-hook', taskProlog: true, plugin: false };
+const WIRED = { scripts: [], stack: [{ plugin: 'affinity.so' }] };
 const findings = (shape, options, wiring = WIRED) => check(machine(shape, options), wiring);
 const gpu = (minor, settings) => `Name=gpu File=/dev/nvidia${minor} ${settings}`;
 
@@ -292,7 +292,12 @@ describe('settings that defeat binding', () => {
       {},
       [{ fix: 'TaskPlugin=task/affinity,task/cgroup' }],
     ],
-    [{ cgroupConf: 'ConstrainCores=no' }, {}, [{ severity: 'warning', fix: 'ConstrainCores=yes' }]],
+    [
+      { slurmConf: 'TaskPlugin=task/cray_aries,task/cgroup' },
+      {},
+      [{ fix: 'TaskPlugin=task/affinity,task/cgroup,task/cray_aries' }],
+    ],
+    [{ cgroupConf: 'ConstrainCores=no' }, {}, [{ severity: 'info', fix: 'ConstrainCores=yes' }]],
     [{ version: '22.05' }, {}, [{ severity: 'info', fix: 'ConstrainRAMSpace=yes' }]],
     [{ version: '22.05' }, { cgroupVersion: 1 }, [{ fix: expect.stringContaining('cgroup/v2') }]],
     [
@@ -305,8 +310,6 @@ describe('settings that defeat binding', () => {
     ],
     [{ version: '21.08' }, {}, [{ fix: expect.stringContaining('upgrade') }]],
     [{ version: '24.11.3' }, { cgroupVersion: 1 }, []],
-    [{}, { taskProlog: false }, [{ fix: 'TaskProlog=/usr/bin/affinity-hook' }]],
-    [{}, { taskProlog: false, plugin: true }, []],
   ])('%j %j', (files, wiring, expected) => {
     const found = findings('1x2x1', { ...GOOD, ...files }, { ...WIRED, ...wiring });
     expect(found).toMatchObject(expected.map((fields) => ({ code: 'task-plugin', ...fields })));

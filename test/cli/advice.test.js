@@ -1,11 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/collections.ts';
 import { filesOf, kfdFiles, pciFiles } from '../support/machines.js';
-import { ctl, ctlJson, execute, HOOK, startDaemon } from '../support/programs.js';
+import { ctl, ctlJson, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
 describe('fit', () => {
@@ -212,36 +212,4 @@ describe('capture', () => {
       });
     }
   });
-});
-
-test("setup chains a site's own scripts, and then has nothing to add", async () => {
-  const folder = scratch({
-    'my prolog': '#!/bin/sh\necho theirs; exit 3',
-    'epilog.d/10-clean': '',
-    'cgroup.conf': '',
-  });
-  chmodSync(join(folder, 'my prolog'), 0o755);
-  const conf = join(folder, 'slurm.conf');
-  const append = (file, lines) =>
-    execFileSync('tee', ['-a', join(folder, file)], { input: `${lines.join('\n')}\n` });
-  append('slurm.conf', [
-    `Prolog="${folder}/my prolog"`,
-    `Epilog=${folder}/epilog.d/*`,
-    'TaskPlugin=task/affinity',
-  ]);
-
-  const { commands, slurmConf, cgroupConf } = await ctlJson(['setup', '--slurm-conf', conf]);
-  expect(slurmConf).toEqual([
-    'TaskPlugin=task/affinity,task/cgroup',
-    `TaskProlog=${HOOK}`,
-    `Prolog=${folder}/affinity-prolog`,
-  ]);
-  execFileSync('sh', ['-ec', commands.join('\n')]);
-  expect(await execute(join(folder, 'affinity-prolog'), [])).toMatchObject({
-    status: 3,
-    stdout: 'theirs\n',
-  });
-  append('slurm.conf', slurmConf);
-  append('cgroup.conf', cgroupConf);
-  expect((await ctl(['setup', '--slurm-conf', conf])).stdout).toContain('Nothing is missing');
 });

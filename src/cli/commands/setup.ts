@@ -1,34 +1,43 @@
-import { proposeSetup, SCRIPT_KEYS, type ScriptKey, type Setup } from '../../checks/setup.ts';
-import { discoverSlurm, findSlurmConf } from '../../node/discovery.ts';
-import { callsHook, hookPath } from '../../node/wiring.ts';
-import { setting } from '../../slurm/slurm-conf.ts';
+import { proposeSetup, type Setup } from '../../checks/setup.ts';
+import { discoverSlurm, type Sources } from '../../node/discovery.ts';
+import { readWiring } from '../../node/wiring.ts';
+import { Problem } from '../../problem.ts';
 import { printable } from '../../text.ts';
-import { show, type OutputOptions } from '../output.ts';
+import { withSiteDefaults } from '../machine.ts';
+import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';
 
-export async function run(options: OutputOptions & { readonly slurmConf?: string }): Promise<void> {
-  const { files, sideProblem } = await discoverSlurm({
-    slurmConf: options.slurmConf ?? (await findSlurmConf()),
-  });
+export async function run(options: OutputOptions & Sources): Promise<void> {
+  const { slurmConf, slurmVersion } = await withSiteDefaults(options);
+  const { files, version, sideProblem } = await discoverSlurm({ slurmConf, slurmVersion });
   if (sideProblem) throw sideProblem;
-  const wired = new Set<ScriptKey>();
-  for (const key of SCRIPT_KEYS) {
-    const script = setting(files.slurm?.lines ?? [], key);
-    if (script && (await callsHook(script))) wired.add(key);
-  }
-  const setup = proposeSetup(files, hookPath(), wired);
+  const wiring = await readWiring(files, {});
+  if (wiring.stackError !== undefined) throw new Problem('unreadable-input', wiring.stackError);
+  const setup = proposeSetup({ files, version, wiring });
   show(options, setup, () =>
-    describeSetup(setup).flatMap((text) => text.split('\n').map(printable)),
+    describeSetup(setup, version.isAssumed).flatMap((text) => text.split('\n').map(printable)),
   );
 }
 
-function describeSetup({ commands, slurmConf, cgroupConf }: Setup): string[] {
+/** All but the lines to paste are comments. */
+function describeSetup(setup: Setup, isVersionAssumed: boolean): string[] {
   const part = (heading: string, lines: string[]) =>
-    lines.length === 0 ? [] : [heading, ...lines, ''];
+    lines.length === 0 ? [] : [`# ${heading}:`, ...lines, ''];
   const parts = [
-    ...part("# As root on each node, to chain the site's own scripts:", commands),
-    ...part('# In slurm.conf, in place of any line with the same key:', slurmConf),
-    ...part('# In cgroup.conf:', cgroupConf),
+    ...setup.notes.flatMap((note) => [...wrap(note, terminalWidth(), '# '), '']),
+    ...part('As root on each node', setup.commands),
+    ...setup.remove.flatMap(({ file = '', text }) => part(`Remove from ${file}`, [`#   ${text}`])),
+    ...part('In slurm.conf, in place of any line with the same key', setup.replace),
+    ...part('Add to slurm.conf, and keep the lines that it has', setup.add),
+    ...part('In cgroup.conf', setup.cgroupConf),
+    ...part(`At the top of ${setup.plugstackFile}`, setup.plugstackConf),
   ];
-  if (parts.length === 0) return ['# Slurm already calls the hook. Nothing is missing.'];
-  return [...parts, '# Then restart slurmctld and slurmd, and run: affinityctl check'];
+  if (parts.length === 0) return ['# Slurm already calls affinityd. Nothing is missing.'];
+  return [
+    isVersionAssumed
+      ? '# No slurmd was found here. With --slurm-version, there may be less to do.'
+      : `# For Slurm ${setup.slurmVersion}.`,
+    '',
+    ...parts,
+    '# Then restart slurmctld and slurmd, and run: affinityctl check',
+  ];
 }
