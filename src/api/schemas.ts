@@ -27,6 +27,10 @@ const CpuMap = {
 const MaybeText = Type.Optional(Type.String());
 const NearCpus = Type.Union([IdList, Type.Null()], { description: 'Null where unknown' });
 
+const PciePath = Type.Optional(
+  Type.Array(Type.String(), { description: 'The bridges above it, from the host bridge down' }),
+);
+
 const Gpu = Type.Object({
   id: Type.String({ description: 'The PCI address, or the file where only gres.conf knows it' }),
   pci: Type.Union([Type.String(), Type.Null()]),
@@ -36,6 +40,8 @@ const Gpu = Type.Object({
   model: MaybeText,
   uuid: MaybeText,
   file: MaybeText,
+  cardFile: MaybeText,
+  pciePath: PciePath,
   minor: Type.Optional(Type.Integer()),
   nvmlIndex: Type.Optional(Type.Integer()),
   slurmIndices: Type.Array(Type.Integer()),
@@ -74,7 +80,16 @@ export const TopologyReply = Type.Object({
   }),
   gpus: Type.Array(Gpu),
   nics: Type.Array(
-    Type.Object({ name: Type.String(), pci: Type.String(), kind: Type.String(), cpus: NearCpus }),
+    Type.Object({
+      name: Type.String(),
+      pci: Type.String(),
+      kind: Type.String(),
+      cpus: NearCpus,
+      pciePath: PciePath,
+      port: Type.Optional(Type.Integer()),
+      isRoce: Type.Optional(Type.Boolean()),
+      cxiDevice: MaybeText,
+    }),
   ),
   sources: Type.Array(
     Type.Object({ source: Type.String(), status: Type.String(), detail: MaybeText }),

@@ -5,7 +5,7 @@ import { unlessProblem } from '../problem.ts';
 import type { GpuFacts, DeviceReport } from '../topology/devices.ts';
 import { deviceFile } from '../topology/merge-gpus.ts';
 import type { Topology } from '../topology/topology.ts';
-import { PCI_DEVICES } from './pci.ts';
+import { PCI_DEVICES } from './pcie-tree.ts';
 
 export const KFD_NODES = 'sys/class/kfd/kfd/topology/nodes';
 

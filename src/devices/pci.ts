@@ -1,29 +1,42 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, NumaId } from '../ids/ids.ts';
 import type { Sysroot } from '../linux/sysroot.ts';
-import { gpuVendor, type GpuFacts, type Nic, type DeviceReport } from '../topology/devices.ts';
+import { gpuVendor, kindOfInterface } from '../topology/devices.ts';
+import type { DeviceReport, GpuFacts, Nic } from '../topology/devices.ts';
 import { numaNodesOf, type Topology } from '../topology/topology.ts';
-
-export const PCI_DEVICES = 'sys/bus/pci/devices';
+import { PCI_DEVICES, pciePaths } from './pcie-tree.ts';
 
 /** GPUs and NICs from /sys. This needs no driver. */
 export function readPciDevices(sys: Sysroot, topology: Topology): DeviceReport {
   const gpus: GpuFacts[] = [];
   const nics: Nic[] = [];
+  const pathOf = pciePaths(sys);
   for (const pci of sys.listIfPresent(PCI_DEVICES)) {
     const folder = `${PCI_DEVICES}/${pci}`;
     const id = (name: string) => sys.readIfPresent(`${folder}/${name}`, (t) => t.slice(2, 6)) ?? '';
+    const place = () => ({ pci, cpus: nearCpus(sys, folder, topology), pciePath: pathOf(pci) });
     const classCode = id('class');
     if (/^(03|12)/.test(classCode)) {
-      const vendor = gpuVendor(classCode, id('vendor'), id('device'));
-      const [render] = vendor === 'amd' ? sys.numbered(`${folder}/drm`, 'renderD') : [];
-      if (vendor) gpus.push({ pci, vendor, minor: render, cpus: nearCpus(sys, folder, topology) });
+      const vendor = gpuVendor(pci, classCode, id('vendor'), id('device'));
+      if (vendor) {
+        gpus.push({ ...place(), vendor, ...(vendor !== 'nvidia' && drmFiles(sys, folder)) });
+      }
     } else if (/^(02|0c06)/.test(classCode) && !sys.has(`${folder}/physfn`)) {
-      const nic = nicName(sys, folder);
-      if (nic) nics.push({ ...nic, pci, cpus: nearCpus(sys, folder, topology) });
+      const [adapter] = sys.listIfPresent(`${folder}/infiniband`);
+      const nic =
+        adapter === undefined
+          ? networkInterface(sys, folder, id('vendor'), id('device'))
+          : verbsDevice(sys, folder, adapter);
+      if (nic) nics.push({ ...nic, ...place() });
     }
   }
   return { source: 'sysfs', gpus, nics };
+}
+
+function drmFiles(sys: Sysroot, folder: string): GpuFacts {
+  const [minor] = sys.numbered(`${folder}/drm`, 'renderD');
+  const [card] = sys.numbered(`${folder}/drm`, 'card');
+  return { minor, cardFile: card === undefined ? undefined : `/dev/dri/card${card}` };
 }
 
 /** Where the firmware is silent, the kernel says node -1 and lists every CPU. */
@@ -38,16 +51,33 @@ function nearCpus(sys: Sysroot, folder: string, topology: Topology): CpuSet | un
   return cpus?.contains(topology.online) ? undefined : cpus?.intersect(topology.online);
 }
 
+type NamedNic = Omit<Nic, 'pci' | 'cpus'>;
+
 /** A port with no link is of no use to a task. */
-function nicName(sys: Sysroot, folder: string): Pick<Nic, 'name' | 'kind'> | undefined {
-  const isUp = (file: string) => !/down/i.test(sys.readIfPresent(file, String) ?? '');
-  const [adapter] = sys.listIfPresent(`${folder}/infiniband`);
-  if (adapter !== undefined) {
-    const ports = `${folder}/infiniband/${adapter}/ports`;
-    const states = sys.listIfPresent(ports).map((port) => isUp(`${ports}/${port}/state`));
-    const usable = states.length === 0 || states.includes(true);
-    return usable ? { name: adapter, kind: 'infiniband' } : undefined;
-  }
-  const name = sys.listIfPresent(`${folder}/net`).find((n) => isUp(`${folder}/net/${n}/operstate`));
-  return name === undefined ? undefined : { name, kind: 'ethernet' };
+function isUp(sys: Sysroot, stateFile: string): boolean {
+  return !/down/i.test(sys.readIfPresent(stateFile, String) ?? '');
+}
+
+function verbsDevice(sys: Sysroot, folder: string, name: string): NamedNic | undefined {
+  const ports = `${folder}/infiniband/${name}/ports`;
+  const all = sys.numbered(ports, '');
+  if (all.length === 0) return { name, kind: 'infiniband' };
+  const port = all.find((number) => isUp(sys, `${ports}/${number}/state`));
+  if (port === undefined) return undefined;
+  const isRoce = sys.readIfPresent(`${ports}/${port}/link_layer`, (text) => text === 'Ethernet');
+  return { name, kind: 'infiniband', port, isRoce };
+}
+
+function networkInterface(
+  sys: Sysroot,
+  folder: string,
+  vendor: string,
+  device: string,
+): NamedNic | undefined {
+  const name = sys
+    .listIfPresent(`${folder}/net`)
+    .find((n) => isUp(sys, `${folder}/net/${n}/operstate`));
+  if (name === undefined) return undefined;
+  const [cxiDevice] = sys.listIfPresent(`${folder}/cxi`);
+  return { name, kind: cxiDevice ? 'slingshot' : kindOfInterface(name, vendor, device), cxiDevice };
 }

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { blaming } from '../problem.ts';
 import { unreadable } from './files.ts';
@@ -37,6 +37,14 @@ export class Sysroot {
       .sort((a, b) => a - b);
   }
 
+  /** Undefined where it is no symbolic link. */
+  linkTarget(path: string): string | undefined {
+    const file = join(this.root, path);
+    return this.#attempt(path, () =>
+      lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(file) : undefined,
+    );
+  }
+
   protected textOf(path: string): string {
     return readFileSync(join(this.root, path), 'utf8');
   }
@@ -73,6 +81,10 @@ export class MemorySysroot extends Sysroot {
 
   override has(path: string): boolean {
     return this.files.has(path) || this.#folders.has(path);
+  }
+
+  override linkTarget(): undefined {
+    return undefined;
   }
 
   protected override textOf(path: string): string {

@@ -1,6 +1,6 @@
 import { KFD_NODES } from '../devices/kfd.ts';
 import { MIG_MINORS, NVIDIA_CAPABILITIES, NVIDIA_GPUS } from '../devices/nvidia-proc.ts';
-import { PCI_DEVICES } from '../devices/pci.ts';
+import { PCI_DEVICES, PCI_ROOTS, pciePaths } from '../devices/pcie-tree.ts';
 import { unlessProblem } from '../problem.ts';
 import type { Sysroot } from '../linux/sysroot.ts';
 
@@ -18,9 +18,10 @@ const WANTED: readonly (readonly [path: string, lines?: RegExp])[] = [
   ['proc/cpuinfo', /^(processor|vendor_id|cpu family|model|model name)\s*:|^$/],
   [`${PCI_DEVICES}/*/class|vendor|device|numa_node|local_cpulist|local_cpus`],
   [`${PCI_DEVICES}/*/physfn/class`],
-  [`${PCI_DEVICES}/*/drm/renderD*/dev`],
+  [`${PCI_DEVICES}/*/drm/renderD*|card*/dev`],
+  [`${PCI_DEVICES}/*/cxi/cxi*/uevent`, /^$/],
   [`${PCI_DEVICES}/*/net/*/operstate`],
-  [`${PCI_DEVICES}/*/infiniband/*/ports/*/state`],
+  [`${PCI_DEVICES}/*/infiniband/*/ports/*/state|link_layer`],
   [`${NVIDIA_GPUS}/*/information`, /^(Model|Bus Location|Device Minor):/],
   [`${NVIDIA_CAPABILITIES}/gpu*/mig/gi*/ci*/access`, /^DeviceFileMinor:/],
   [MIG_MINORS],
@@ -43,7 +44,17 @@ export function captureFiles(sys: Sysroot): Map<string, string> {
       files.set(anonymous, `${lines.filter((line) => keep?.test(line) ?? true).join('\n')}\n`);
     }
   }
-  return files;
+  return new Map([...files, ...pcieTree(sys, files)]);
+}
+
+/** An archive holds no links, so each device leaves one file where its link leads. */
+function pcieTree(sys: Sysroot, files: ReadonlyMap<string, string>): [string, string][] {
+  const pathOf = pciePaths(sys);
+  return (unlessProblem(() => sys.listIfPresent(PCI_DEVICES)) ?? []).flatMap((pci) => {
+    const text = files.get(`${PCI_DEVICES}/${pci}/class`);
+    const path = text !== undefined && unlessProblem(() => pathOf(pci));
+    return path ? [[[PCI_ROOTS, ...path, pci, 'class'].join('/'), text]] : [];
+  });
 }
 
 function expand(sys: Sysroot, pattern: string): string[] {

@@ -35,12 +35,17 @@ export function reportTopology({ topology, devices, numbering, slurm }: Machine)
     gpus: devices.gpus.map(({ pci, cpus, localitySource, slurmIndices, parts, ...facts }) => ({
       ...facts,
       pci: pci ?? null,
+      pciePath: facts.pciePath?.slice(),
       cpus: cpus?.toString() ?? null,
       localitySource: localitySource ?? 'unknown',
       slurmIndices: [...slurmIndices],
       parts: parts?.map((part) => ({ ...part, files: [...part.files] })),
     })),
-    nics: devices.nics.map((nic) => ({ ...nic, cpus: nic.cpus?.toString() ?? null })),
+    nics: devices.nics.map((nic) => ({
+      ...nic,
+      pciePath: nic.pciePath?.slice(),
+      cpus: nic.cpus?.toString() ?? null,
+    })),
     sources: [...devices.sources],
     warnings: [...devices.warnings],
   };

@@ -7,7 +7,9 @@ export type LocalitySource = (typeof LOCALITY_SOURCES)[number];
 /** The longest list of GPUs or parts that we read from a user. */
 export const MAX_GPUS = 128;
 
-export type Vendor = 'nvidia' | 'amd';
+/** In the order in which Slurm's `AutoDetect=full` looks for them. */
+export const VENDORS = ['nvidia', 'amd', 'intel'] as const;
+export type Vendor = (typeof VENDORS)[number];
 
 /** A slice that is scheduled by itself: a MIG instance or an AMD partition. */
 export interface GpuPart {
@@ -18,6 +20,9 @@ export interface GpuPart {
   readonly profile?: string | undefined;
 }
 
+/** The host bridge, such as `pci0000:40`, and then the address of each bridge down to a device. */
+export type PciePath = readonly string[];
+
 /** What one source says of one GPU. */
 export interface GpuFacts {
   readonly pci?: string | undefined;
@@ -26,9 +31,12 @@ export interface GpuFacts {
   readonly uuid?: string | undefined;
   /** N in /dev/nvidiaN or /dev/dri/renderDN. */
   readonly minor?: number | undefined;
+  /** /dev/dri/cardN, by which gres.conf may name it too. */
+  readonly cardFile?: string | undefined;
   readonly nvmlIndex?: number | undefined;
   /** The CPUs near it. Undefined means unknown, which is never "all". */
   readonly cpus?: CpuSet | undefined;
+  readonly pciePath?: PciePath | undefined;
   /** Direct NVLink or xGMI links to other GPUs, by PCI address. */
   readonly links?: Readonly<Record<string, number>> | undefined;
   /** The nearest thing that it shares with each other GPU, such as a PCI switch. */
@@ -48,8 +56,15 @@ export interface Gpu extends GpuFacts {
 export interface Nic {
   readonly name: string;
   readonly pci: string;
-  readonly kind: 'infiniband' | 'ethernet';
+  /** `infiniband` is any adapter with a verbs device. */
+  readonly kind: 'infiniband' | 'slingshot' | 'ethernet';
   readonly cpus: CpuSet | undefined;
+  readonly pciePath?: PciePath | undefined;
+  /** The first port of a verbs device that has a link, and whether that link is Ethernet. */
+  readonly port?: number | undefined;
+  readonly isRoce?: boolean | undefined;
+  /** The name that libfabric has for a Slingshot NIC, such as `cxi0`. */
+  readonly cxiDevice?: string | undefined;
 }
 
 export interface SourceStatus {
@@ -75,11 +90,26 @@ export interface Devices {
 }
 
 /** `classCode` and the ids are four hexadecimal digits each, in lower case. */
-export function gpuVendor(classCode: string, vendor: string, device: string): Vendor | undefined {
+export function gpuVendor(
+  pci: string,
+  classCode: string,
+  vendor: string,
+  device: string,
+): Vendor | undefined {
   if (!classCode.startsWith('03') && classCode !== '1200') return undefined;
   if (vendor === '10de') return 'nvidia';
+  // On bus 0 it is the processor's own graphics.
+  if (vendor === '8086') {
+    return classCode === '1200' || pci.startsWith('0000:00:') ? undefined : 'intel';
+  }
   // The Rage and ES1000 chips that drive servers' consoles have the ids below 0x6000.
   return vendor === '1002' && !/^[45]/.test(device) ? 'amd' : undefined;
+}
+
+/** Of a NIC with no verbs device: Slingshot looks like Ethernet, but for its chip and its name. */
+export function kindOfInterface(name: string, vendor: string, device: string): Nic['kind'] {
+  const isCassini = ['17db:0501', '1590:0371'].includes(`${vendor}:${device}`);
+  return isCassini || /^hs[ni]\d/.test(name) ? 'slingshot' : 'ethernet';
 }
 
 /** Spells an address as /sys does. NVML has eight digits of domain, and people often give none. */

@@ -46,6 +46,8 @@ export function mergeGpus(topology: Topology, reports: readonly DeviceReport[]) 
       uuid: pick('uuid'),
       minor,
       file: minor === undefined ? undefined : deviceFile(vendor, minor),
+      cardFile: pick('cardFile'),
+      pciePath: pick('pciePath'),
       nvmlIndex: pick('nvmlIndex'),
       slurmIndices: [],
       cpus: best?.cpus,
@@ -59,7 +61,7 @@ export function mergeGpus(topology: Topology, reports: readonly DeviceReport[]) 
 }
 
 export function deviceFile(vendor: GpuFacts['vendor'], minor: number): string {
-  return vendor === 'amd' ? `/dev/dri/renderD${minor}` : `/dev/nvidia${minor}`;
+  return vendor === 'nvidia' ? `/dev/nvidia${minor}` : `/dev/dri/renderD${minor}`;
 }
 
 function mergeParts(parts: readonly GpuPart[]): GpuPart[] | undefined {

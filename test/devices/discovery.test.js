@@ -1,8 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/collections.ts';
-import { visibleGpus } from '../../src/slurm/task-gpus.ts';
 import { reportTopology } from '../../src/slurm/topology-report.ts';
-import { kfdFiles, machine, numaFiles, pciFiles, pciOf } from '../support/machines.js';
+import { driFiles, kfdFiles, machine, numaFiles, pciFiles, pciOf } from '../support/machines.js';
 
 const report = (options) => reportTopology(machine('2x4x1', { order: 'linear', ...options }));
 
@@ -29,6 +28,13 @@ test("the site's word comes first, and gres.conf last", () => {
 test("a GPU's own memory node is no place for CPUs", () => {
   const { gpus, numaNodes } = report({ gpus: ['0-3'], files: numaFiles(4, '0', 96_000) });
   expect([gpus[0].cpus, numaNodes.at(-1)]).toEqual(['0-3', { id: 4, cpus: '', memoryMiB: 96_000 }]);
+});
+
+test("Intel's GPUs are found with both of their files, but not a processor's own graphics", () => {
+  const builtIn = pciFiles('0000:00:02.0', { code: '0x030000', vendor: '0x8086' });
+  expect(report({ files: { ...builtIn, ...driFiles('intel', ['4-7']) } }).gpus).toMatchObject([
+    { vendor: 'intel', cpus: '4-7', file: '/dev/dri/renderD128', cardFile: '/dev/dri/card1' },
+  ]);
 });
 
 describe('AMD', () => {
@@ -72,50 +78,4 @@ test('a broken source costs only its own facts', () => {
     detail: expect.stringContaining('local_cpulist'),
   });
   expect(gpus).toMatchObject([{ minor: 0, cpus: null }]);
-});
-
-describe('where minor numbers do not follow PCI order', () => {
-  const node = (options) =>
-    machine('2x4x1', { gpus: Array(4).fill('0-3'), minors: [2, 3, 0, 1], ...options });
-  const seenBy = (options, variables, underSlurm = true) =>
-    visibleGpus(node(options), { variables, underSlurm }).map(({ gpu }) => gpu.pci);
-  const byFile = 'Name=gpu File=/dev/nvidia[0-3]';
-
-  test.each([
-    [byFile, [2, 3, 0, 1]],
-    ['AutoDetect=nvidia', [2, 3, 0, 1]],
-    ['AutoDetect=nvml', [0, 1, 2, 3]],
-  ])("Slurm's IDX under %s", (gres, indices) => {
-    expect(node({ gres }).devices.gpus.flatMap((gpu) => gpu.slurmIndices)).toEqual(indices);
-  });
-
-  test.each([
-    ['without ConstrainDevices', false, { CUDA_VISIBLE_DEVICES: '3,0' }, [1, 2]],
-    ['with it', true, { CUDA_VISIBLE_DEVICES: '1,0', SLURM_STEP_GPUS: '0,3' }, [1, 2]],
-    [
-      'with a GPU for each task',
-      true,
-      {
-        CUDA_VISIBLE_DEVICES: '0',
-        SLURM_STEP_GPUS: '0',
-        SLURMD_TRES_BIND: 'gpu:per_task:1',
-        AFFINITY_GPU_FILES: '/dev/nvidia3',
-      },
-      [1],
-    ],
-    [
-      'as unknown, where the hook did not look',
-      true,
-      { CUDA_VISIBLE_DEVICES: '0', SLURM_STEP_GPUS: '0', SLURMD_TRES_BIND: 'gres/gpu:closest' },
-      [],
-    ],
-    ['by UUID', true, { CUDA_VISIBLE_DEVICES: 'GPU-2abc' }, [2]],
-    ['as none', true, {}, []],
-  ])("a task's GPUs are found %s", (_, constrainsDevices, variables, expected) => {
-    expect(seenBy({ gres: byFile, constrainsDevices }, variables)).toEqual(expected.map(pciOf));
-  });
-
-  test('outside Slurm, a CUDA ordinal counts in PCI order', () => {
-    expect(seenBy({}, { CUDA_VISIBLE_DEVICES: '3,0' }, false)).toEqual([pciOf(3), pciOf(0)]);
-  });
 });

@@ -121,17 +121,52 @@ export function pciFiles(pci, { code = '0x030200', vendor = '0x10de', device = '
 }
 
 /** NVIDIA GPUs, each near one of these lists of CPUs. */
-export function gpuFiles(gpus, minors = range(gpus.length)) {
+export function gpuFiles(gpus, minors = range(gpus.length), models = []) {
   const filesOf = (cpus, index) => ({
     ...pciFiles(pciOf(index), { cpus }),
-    [`proc/driver/nvidia/gpus/${pciOf(index)}/information`]: `Model: \t\t NVIDIA A100\nGPU UUID: \t GPU-${index}abc\nDevice Minor: \t ${minors[index]}\n`,
+    [`proc/driver/nvidia/gpus/${pciOf(index)}/information`]: `Model: \t\t ${models[index] ?? 'NVIDIA A100'}\nGPU UUID: \t GPU-${index}abc\nDevice Minor: \t ${minors[index]}\n`,
   });
   return Object.assign({}, ...gpus.map(filesOf));
 }
 
+/** AMD's or Intel's GPUs, each near one of these lists of CPUs. `card0` is the console's. */
+export function driFiles(vendor, gpus) {
+  const ids = {
+    amd: { vendor: '0x1002', device: '0x7408' },
+    intel: { vendor: '0x8086', device: '0x0bda' },
+  };
+  const filesOf = (cpus, index) => ({
+    ...pciFiles(pciOf(index), { code: '0x038000', ...ids[vendor], cpus }),
+    [`sys/bus/pci/devices/${pciOf(index)}/drm/renderD${128 + index}/dev`]: `226:${128 + index}`,
+    [`sys/bus/pci/devices/${pciOf(index)}/drm/card${1 + index}/dev`]: `226:${1 + index}`,
+  });
+  return Object.assign({}, ...gpus.map(filesOf));
+}
+
+/** A NIC near `cpus`. A name such as `mlx5_0` makes it a verbs device, with these ports. */
+export function nicFiles(
+  pci,
+  name,
+  { cpus, ports = ['4: ACTIVE'], link = 'InfiniBand', ...ids } = {},
+) {
+  const folder = `sys/bus/pci/devices/${pci}`;
+  const files = pciFiles(pci, { code: '0x020000', vendor: '0x15b3', ...ids, cpus });
+  if (!name.startsWith('mlx')) return { ...files, [`${folder}/net/${name}/operstate`]: 'up' };
+  for (const [index, state] of ports.entries()) {
+    files[`${folder}/infiniband/${name}/ports/${index + 1}/state`] = state;
+    files[`${folder}/infiniband/${name}/ports/${index + 1}/link_layer`] = link;
+  }
+  return files;
+}
+
+/** A device's place below a host bridge and some bridges, as a capture has it. */
+export const pcieFiles = (pci, ...bridges) => ({
+  [`sys/devices/${bridges.join('/')}/${pci}/class`]: '',
+});
+
 export const filesOf = (shape, options = {}) => ({
   ...sysfsOf(cpusOf(shape, options)),
-  ...gpuFiles(options.gpus ?? [], options.minors),
+  ...gpuFiles(options.gpus ?? [], options.minors, options.models),
   ...options.files,
 });
 
