@@ -1,4 +1,5 @@
 import { cyclic } from '../collections.ts';
+import { VISIBILITY_VARIABLES, type VisibleGpu } from '../slurm/task-gpus.ts';
 import type { Launch } from './launch.ts';
 import type { Instructions } from './outcome.ts';
 import type { Plan } from './plan.ts';
@@ -12,13 +13,23 @@ export function gpuVariables(launch: Launch, plan: Plan): Pick<Instructions, 'ex
   const first = cyclic(ordered, plan.gpuOrder ? localId : 0);
   const own = plan.gpuOrder ? [first] : ordered;
   const AFFINITY_GPUS = own.map(({ gpu }) => gpu.id).join();
-  const names = (plan.spec.flags.has('one_gpu') ? [first] : ordered).map(({ name }) => name).join();
-  if (first.gpu.vendor !== 'amd') {
-    return { export: { AFFINITY_GPUS, CUDA_VISIBLE_DEVICES: names }, unset: [] };
-  }
+  const shown = plan.spec.flags.has('one_gpu') ? [first] : shownOrder(visibleGpus, ordered, own);
+  const { vendor = 'nvidia' } = first.gpu;
+  const names = shown.map(({ name }) => name).join();
   return {
-    export: { AFFINITY_GPUS, ROCR_VISIBLE_DEVICES: names },
+    export: { AFFINITY_GPUS, [VISIBILITY_VARIABLES[vendor]]: names },
     // HIP would apply these on top, and so reorder the devices twice.
-    unset: ['CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL'],
+    unset: vendor === 'amd' ? ['CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL'] : [],
   };
+}
+
+type Gpus = readonly VisibleGpu[];
+
+/** Tasks pick by their local rank from one list, but older drivers show only its first MIG instance. */
+function shownOrder(given: Gpus, planned: Gpus, own: Gpus): Gpus {
+  const instances = given.filter(({ gpu }) => gpu.vendor === 'nvidia' && gpu.parts);
+  if (instances.length === 0) return planned;
+  // To those drivers a number past 0 names nothing, and would hide all that follow it.
+  if (instances.some(({ name }) => !name.startsWith('MIG-'))) return given;
+  return [...new Set([...own, ...planned])];
 }

@@ -2,6 +2,7 @@ import { cyclic, range } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
+import { canReorder } from '../slurm/task-gpus.ts';
 import { coresWithin, numaNodesOf, partsWithin } from '../topology/topology.ts';
 import { placeAutomatically } from '../placement/auto.ts';
 import { resolveList } from './lists.ts';
@@ -29,7 +30,11 @@ export function plan(machine: Machine, step: Step, specText: string): Plan {
   // With no_env we could not tell the tasks of a new order.
   const { shares, gpuOrder } =
     spec.placement?.kind === 'auto'
-      ? placeAutomatically(machine, asked, !spec.flags.has('no_env'))
+      ? placeAutomatically(
+          machine,
+          asked,
+          !spec.flags.has('no_env') && (spec.flags.has('one_gpu') || canReorder(step.gpus)),
+        )
       : {
           shares: withAdvice(machine, step, spec, () => sharesOf(machine, asked, spec)),
           gpuOrder: undefined,

@@ -2,7 +2,8 @@ import { groupBy } from '../collections.ts';
 import type { Finding } from '../findings/finding.ts';
 import { placeOf, withSettings } from '../slurm/conf-edit.ts';
 import type { ConfLine } from '../slurm/conf-syntax.ts';
-import { detectedGpus, gpuWithFiles, pastedMachineIds } from '../slurm/gpu-order.ts';
+import { detectDevices } from '../slurm/gpu-detection.ts';
+import { gpuWithFiles, pastedMachineIds } from '../slurm/gpu-order.ts';
 import type { GpuRecord, GresConf } from '../slurm/gres-conf.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { coreCount, type Geometry } from '../slurm/node-line.ts';
@@ -112,7 +113,8 @@ function checkDetected(
   { mode, line }: { mode: string; line: ConfLine },
 ): Finding | undefined {
   const { numbering, slurm, devices } = machine;
-  const offender = detectedGpus(devices.gpus, mode)
+  const offender = detectDevices(devices.gpus, mode, slurm.version)
+    .map(({ gpu }) => gpu)
     .flatMap(({ id, cpus }) => (cpus ? [{ id, cores: coresNear(numbering, cpus) }] : []))
     .find(({ cores }) => !keepsToSockets(cores, geometryOf(machine), slurm.version));
   if (!offender) return undefined;

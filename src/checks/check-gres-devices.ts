@@ -2,7 +2,8 @@ import { groupBy, sum } from '../collections.ts';
 import type { Finding } from '../findings/finding.ts';
 import { placeOf, withSettings } from '../slurm/conf-edit.ts';
 import { wordsOf } from '../slurm/conf-syntax.ts';
-import { detectedGpus, gpuWithFiles } from '../slurm/gpu-order.ts';
+import { detectDevices } from '../slurm/gpu-detection.ts';
+import { gpuWithFiles } from '../slurm/gpu-order.ts';
 import type { GpuRecord, GresConf } from '../slurm/gres-conf.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { formatGpuCounts, gpuCounts } from '../slurm/node-resources.ts';
@@ -103,11 +104,11 @@ function totalFault(machine: Machine, gres: GresConf): Fault | undefined {
 
 /** By type. Undefined where Slurm detects them and we cannot see what it will find. */
 function offeredGpus(
-  { devices }: Machine,
+  { devices, slurm }: Machine,
   { autoDetect, gpus }: GresConf,
 ): Map<string, number> | undefined {
   if (autoDetect) {
-    const found = detectedGpus(devices.gpus, autoDetect.mode).length;
+    const found = detectDevices(devices.gpus, autoDetect.mode, slurm.version).length;
     return found === 0 ? undefined : new Map([['', found]]);
   }
   const byType = groupBy(

@@ -1,4 +1,5 @@
-import { gpuAtSlurmIndex, gpuWithUuid, MAX_GPUS, type Gpu } from '../topology/devices.ts';
+import { gpuAtSlurmIndex, gpuWithUuid, MAX_GPUS, VENDORS } from '../topology/devices.ts';
+import type { Gpu, Vendor } from '../topology/devices.ts';
 import type { Machine } from './machine.ts';
 import type { Environment } from './task-environment.ts';
 
@@ -8,10 +9,18 @@ export interface VisibleGpu {
   readonly name: string;
 }
 
+/** The variable that tells each vendor's runtime which GPUs to show. */
+export const VISIBILITY_VARIABLES = {
+  nvidia: 'CUDA_VISIBLE_DEVICES',
+  amd: 'ROCR_VISIBLE_DEVICES',
+  intel: 'ZE_AFFINITY_MASK',
+} as const satisfies Record<Vendor, string>;
+
 /** The variables that `visibleGpus` reads. */
 export const GPU_VARIABLES = [
-  'CUDA_VISIBLE_DEVICES',
-  'ROCR_VISIBLE_DEVICES',
+  ...Object.values(VISIBILITY_VARIABLES),
+  'CUDA_DEVICE_ORDER',
+  'ZE_FLAT_DEVICE_HIERARCHY',
   'SLURM_STEP_GPUS',
   'SLURM_JOB_GPUS',
   'SLURMD_TRES_BIND',
@@ -28,23 +37,30 @@ export function isPairedBySlurm({ SLURMD_TRES_BIND: binding = '' }: Environment)
   return /gpu:(?!(verbose,)?none)/.test(binding);
 }
 
+/** Level Zero shows the GPUs of its mask in its own order, whatever the mask's. */
+export function canReorder(gpus: readonly Gpu[] = []): boolean {
+  return gpus.every(({ vendor }) => vendor !== 'intel');
+}
+
 /** In the task's own order. Empty where it has none, or where we cannot tell which. */
 export function visibleGpus(machine: Machine, context: GpuContext): VisibleGpu[] {
   const { devices } = machine;
-  if (devices.gpus.length === 0) return [];
-  const { CUDA_VISIBLE_DEVICES: cuda, ROCR_VISIBLE_DEVICES: rocr } = context.variables;
-  const list = devices.gpus.some(({ vendor }) => vendor === 'nvidia') ? cuda : (rocr ?? cuda);
-  const numbered = numberedGpus(machine, context);
-  if (list === undefined) {
-    if (context.underSlurm) return [];
-    return numbered.flatMap((gpu, index) =>
-      gpu ? [{ gpu, name: gpu.uuid ?? String(index) }] : [],
-    );
-  }
-  const visible = list.split(',', MAX_GPUS).map((text) => {
-    const name = text.trim();
+  const { variables, underSlurm } = context;
+  const vendor = computeVendor(devices.gpus);
+  if (vendor === undefined) return [];
+  const numbered = numberedGpus(machine, vendor, context);
+  // HIP obeys CUDA's variable too.
+  const fallback = vendor === 'amd' ? variables.CUDA_VISIBLE_DEVICES : undefined;
+  const list = variables[VISIBILITY_VARIABLES[vendor]] ?? fallback;
+  if (list === undefined) return underSlurm ? [] : allGpus(devices.gpus, vendor, numbered);
+
+  const names = list.split(',', MAX_GPUS).map((text) => text.trim());
+  if (vendor === 'intel') names.sort((a, b) => Number(a) - Number(b));
+  const visible = names.map((name) => {
+    // Level Zero's "1.0" is a tile of GPU 1.
+    const ordinal = (vendor === 'intel' ? /^(\d+)(\.\d+)?$/ : /^(\d+)$/).exec(name)?.[1];
     const byUuid = /^(GPU|MIG)-./.test(name) ? gpuWithUuid(devices, name) : undefined;
-    return { name, gpu: /^\d+$/.test(name) ? numbered[Number(name)] : byUuid };
+    return { name, gpu: ordinal === undefined ? byUuid : numbered[Number(ordinal)] };
   });
   return visible.every((entry): entry is VisibleGpu => entry.gpu !== undefined) ? visible : [];
 }
@@ -54,20 +70,86 @@ export function gpusAt({ devices }: Machine, indices: string): (Gpu | undefined)
   return (indices.match(/\d+/g) ?? []).map((index) => gpuAtSlurmIndex(devices, Number(index)));
 }
 
-/** What the numbers 0, 1, 2.. mean to this task. */
-function numberedGpus(machine: Machine, context: GpuContext): readonly (Gpu | undefined)[] {
-  const { variables, underSlurm } = context;
-  const { gpus } = machine.devices;
-  if (!underSlurm) return gpus;
-  const all = gpus.flatMap((gpu) => gpu.slurmIndices.map((index) => ({ gpu, index })));
-  all.sort((a, b) => a.index - b.index);
-  if (!machine.slurm.constrainsDevices) return all.map(({ gpu }) => gpu);
+const isScheduled = ({ slurmIndices }: Gpu) => slurmIndices.length > 0;
 
-  // Under ConstrainDevices they count only the GPUs that the task may open.
+/** A node may have another vendor's card for its console. */
+function computeVendor(gpus: readonly Gpu[]): Vendor | undefined {
+  const used = gpus.some(isScheduled) ? gpus.filter(isScheduled) : gpus;
+  return VENDORS.find((vendor) => used.some((gpu) => gpu.vendor === vendor));
+}
+
+/** With no list, a runtime shows every GPU. A UUID names one whatever their order. */
+function allGpus(gpus: readonly Gpu[], vendor: Vendor, numbered: readonly Gpu[]): VisibleGpu[] {
+  const named = gpus
+    .filter((gpu) => gpu.vendor === vendor)
+    .flatMap((gpu) => {
+      // Without NVML, MIG instances have no names, and their GPU's stands for the first.
+      const isNameless = vendor === 'nvidia' && gpu.parts?.some(({ uuid }) => uuid === undefined);
+      const devices = gpu.parts && !isNameless ? gpu.parts : [gpu];
+      return devices.map(({ uuid: name }) => ({ gpu, name }));
+    });
+  const hasUuids = vendor !== 'intel' && named.every(({ name }) => name !== undefined);
+  if (!hasUuids) return numbered.map((gpu, ordinal) => ({ gpu, name: String(ordinal) }));
+  const entries = named.filter((entry): entry is VisibleGpu => entry.name !== undefined);
+  return entries.sort((a, b) => numbered.indexOf(a.gpu) - numbered.indexOf(b.gpu));
+}
+
+/**
+ * What the numbers 0, 1, 2.. mean to this task. A runtime counts the devices that it can open, in
+ * an order of its own: Slurm's indices play no part in it.
+ */
+function numberedGpus(machine: Machine, vendor: Vendor, context: GpuContext): readonly Gpu[] {
+  const { variables } = context;
+  const openable = openableGpus(machine, context).filter((gpu) => gpu.vendor === vendor);
+  // Of a GPU that only gres.conf knows, Slurm's word is all that we have.
+  if (openable.some(({ pci }) => pci === undefined)) {
+    const indexOf = ({ slurmIndices: [index = 0] }: Gpu) => index;
+    return openable.filter(isScheduled).sort((a, b) => indexOf(a) - indexOf(b));
+  }
+  const place = (gpu: Gpu) => machine.devices.gpus.indexOf(gpu);
+  const byPci = openable.sort((a, b) => place(a) - place(b));
+  switch (vendor) {
+    case 'nvidia':
+      return variables.CUDA_DEVICE_ORDER === 'PCI_BUS_ID' ? byPci : fastestFirst(byPci);
+    case 'amd':
+      // ROCr follows the driver, which numbers its files in the same order.
+      return byPci.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0));
+    case 'intel':
+      // Then a number is a tile, and we do not know how many a GPU has.
+      return /^(FLAT|COMBINED)$/.test(variables.ZE_FLAT_DEVICE_HIERARCHY ?? '') ? [] : byPci;
+  }
+}
+
+/** One entry for each part of a split GPU. */
+function openableGpus(machine: Machine, { variables, underSlurm }: GpuContext): Gpu[] {
+  const { gpus } = machine.devices;
+  const perPart = (gpu: Gpu) => (gpu.parts ?? (gpu.pci ? [gpu] : gpu.slurmIndices)).map(() => gpu);
+  if (!underSlurm || !machine.slurm.constrainsDevices) return gpus.flatMap(perPart);
+
   if (isPairedBySlurm(variables)) {
     // SLURM_STEP_GPUS then often names the step's first GPUs, whichever the task has.
-    const openable = variables.AFFINITY_GPU_FILES?.split(',');
-    return all.map(({ gpu }) => gpu).filter(({ file = '' }) => openable?.includes(file));
+    const files = variables.AFFINITY_GPU_FILES?.split(',') ?? [];
+    return gpus.flatMap((gpu) => {
+      const isSplit = gpu.vendor === 'amd' && gpu.parts;
+      const own = isSplit ? gpu.parts.flatMap((part) => part.files) : [gpu.file ?? ''];
+      return own.filter((file) => files.includes(file)).map(() => gpu);
+    });
   }
-  return gpusAt(machine, variables.SLURM_STEP_GPUS ?? variables.SLURM_JOB_GPUS ?? '');
+  const own = gpusAt(machine, variables.SLURM_STEP_GPUS ?? variables.SLURM_JOB_GPUS ?? '');
+  if (own.length === 0 || !own.every((gpu) => gpu !== undefined)) return [];
+  // Slurm shuts a task out only from the devices that it hands out.
+  return [...own, ...gpus.filter((gpu) => !isScheduled(gpu)).flatMap(perPart)];
+}
+
+/**
+ * CUDA's default order. It does not publish how it judges speed, so the order of unlike models is
+ * unknown. We only take it that a model which Slurm does not hand out, as a display card, is slower.
+ */
+function fastestFirst(byPci: readonly Gpu[]): readonly Gpu[] {
+  const used = byPci.some(isScheduled) ? byPci.filter(isScheduled) : byPci;
+  const models = new Set(used.flatMap(({ model }) => model ?? []));
+  if (models.size > 1) return [];
+  return byPci.filter(
+    (gpu) => used.includes(gpu) || gpu.model === undefined || models.has(gpu.model),
+  );
 }

@@ -1,5 +1,9 @@
+import { join } from 'node:path';
 import { afterEach, describe, expect, test } from 'vitest';
-import { as, useGuest } from './guest.js';
+import { filesOf, pciOf } from '../support/machines.js';
+import { ctl } from '../support/programs.js';
+import { scratch } from '../support/scratch.js';
+import { as, shellQuote, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
 const SHOW = `bash -c 'echo $SLURM_LOCALID $AFFINITY_CPUS $AFFINITY_GPUS $CUDA_VISIBLE_DEVICES'`;
@@ -74,4 +78,87 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
       ]);
     },
   );
+
+  describe('with the devices of a capture', () => {
+    const NODE = 'NodeName=node1 NodeAddr=127.0.0.1 Sockets=2 CoresPerSocket=4 RealMemory=1600';
+    const NEAR = ['0-3', '0-3', '4-7', '4-7'];
+
+    /** `detected` are lines of fake_gpus.conf, which Slurm takes in place of what NVML finds. */
+    async function configure({ gres, gresConf, detected, ...gpus }) {
+      const archive = `node-${crypto.randomUUID()}.tar.gz`;
+      const sysroot = scratch(filesOf('2x4x1', { order: 'linear', gpus: NEAR, ...gpus }));
+      await ctl(['capture', '--sysroot', sysroot, join(guest.share, archive)]);
+      const write = (lines, file) => `printf '%s\\n' ${lines.map(shellQuote).join(' ')} >${file}`;
+      await guest.run(`
+        cp /lab/${archive} /etc/affinityd/node.tar.gz
+        ${write(gresConf, '/etc/slurm/gres.conf')}
+        ${detected ? write(detected, '/etc/slurm/fake_gpus.conf') : 'rm -f /etc/slurm/fake_gpus.conf'}`);
+      await guest.restartSlurm({ lines: [`${NODE} Gres=${gres}`] });
+    }
+
+    /** Jobs of one GPU each, which all run at once, say which file they can open. */
+    async function filesByIndex(count) {
+      const job = `for file in /dev/nvidia?; do test -r $file && echo $SLURM_STEP_GPUS $file; done >>$0
+        until [ $(wc -l <$0) -ge ${count} ] && grep -q ^${count - 1} $0 || ((SECONDS > 60)); do sleep 1; done`;
+      const jobs = `list=$(mktemp)
+        for _ in {1..${count}}; do srun -n1 --gres=gpu:1 bash -c ${shellQuote(job)} $list & done
+        wait; sort $list`;
+      return (await guest.run(as('alice', jobs))).split('\n');
+    }
+
+    test.each([
+      [
+        "the node line's order of types",
+        {
+          gres: 'gpu:a100:2,gpu:v100:1',
+          gresConf: [
+            'Name=gpu Type=v100 File=/dev/nvidia[0-1]',
+            'Name=gpu Type=a100 File=/dev/nvidia[2-3]',
+          ],
+        },
+      ],
+      [
+        'the cards that AutoDetect keeps',
+        {
+          gres: 'gpu:a100:3',
+          gresConf: ['AutoDetect=nvml'],
+          minors: [2, 3, 0, 1],
+          models: ['NVIDIA A100', 'NVIDIA T400'],
+          detected: [
+            'nvidia_a100|8|0-3|-1,0,0,0|/dev/nvidia2',
+            'nvidia_t400|8|0-3|0,-1,0,0|/dev/nvidia3',
+            'nvidia_a100|8|4-7|0,0,-1,0|/dev/nvidia0',
+            'nvidia_a100|8|4-7|0,0,0,-1|/dev/nvidia1',
+          ],
+        },
+      ],
+    ])("Slurm's IDX follows %s", async (_, site) => {
+      await configure(site);
+      const topology = `affinityctl topology --json --sysroot /etc/affinityd/node.tar.gz --slurm-conf /etc/slurm/slurm.conf`;
+      const { gpus } = JSON.parse(await guest.run(topology));
+      const ours = gpus.flatMap(({ file, slurmIndices }) =>
+        slurmIndices.map((index) => `${index} ${file}`),
+      );
+      expect(ours.sort()).toEqual(await filesByIndex(3));
+    });
+
+    test('a task is placed by the GPU that CUDA gives its number, not by the minor', async () => {
+      await configure({
+        gres: 'gpu:4',
+        gresConf: ['Name=gpu File=/dev/nvidia[0-3]'],
+        minors: [2, 3, 0, 1],
+      });
+      await guest.run(`
+        echo 'topology.sysroot = "/etc/affinityd/node.tar.gz"' >/etc/affinityd/affinityd.toml
+        systemctl restart affinityd`);
+      const output = await guest.run(
+        as('alice', `SLURM_AFFINITY_BIND=auto,one_gpu srun -n4 -c2 --gres=gpu:4 ${SHOW}`),
+      );
+      const tasks = output.split('\n').map((line) => {
+        const [, cpus, gpu, ordinal] = line.split(' ');
+        return [Number(ordinal), gpu, Math.floor(parseInt(cpus) / 4)];
+      });
+      expect(tasks.sort()).toEqual([0, 1, 2, 3].map((n) => [n, pciOf(n), n >> 1]));
+    });
+  });
 });
