@@ -87,7 +87,8 @@ function totalFault(machine: Machine, gres: GresConf): Fault | undefined {
   );
   if (promisedTotal === offeredTotal && !short) return undefined;
 
-  const nodeInvalid = short || offeredTotal < promisedTotal;
+  const nodeInvalid =
+    short || offeredTotal < promisedTotal || (promisedTotal > 0 && detectsLinks(machine, gres));
   const others = (nodeLine.settings.get('gres') ?? '')
     .split(',')
     .filter((entry) => entry && !/^gpu\b/i.test(entry));
@@ -100,6 +101,12 @@ function totalFault(machine: Machine, gres: GresConf): Fault | undefined {
       : withSettings(nodeLine.text, { Gres }),
     nodeInvalid,
   };
+}
+
+/** Then each GPU reports an entry for every other, and slurmctld takes no more than it counts. */
+function detectsLinks({ devices }: Machine, { autoDetect }: GresConf): boolean {
+  const hasMig = devices.gpus.some(({ vendor, parts }) => vendor === 'nvidia' && parts);
+  return autoDetect !== undefined && autoDetect.mode !== 'nvidia' && !hasMig;
 }
 
 /** By type. Undefined where Slurm detects them and we cannot see what it will find. */

@@ -147,6 +147,27 @@ describe('eight GPUs on four of eight NUMA nodes, with SMT turned off', () => {
   });
 });
 
+test.each([
+  ['nvml', true],
+  ['nvidia', false],
+])(
+  'a GPU that AutoDetect=%s finds beyond the count makes the node invalid: %s',
+  (mode, nodeInvalid) => {
+    const options = {
+      gpus: ['0-1', '0-1'],
+      gres: `AutoDetect=${mode}`,
+      nodeLine: 'Sockets=1 CoresPerSocket=2 Gres=gpu:1',
+    };
+    expect(findings('1x2x1', options)).toMatchObject([
+      {
+        code: 'gres-count-mismatch',
+        fix: expect.stringContaining('gpu:2'),
+        details: { nodeInvalid },
+      },
+    ]);
+  },
+);
+
 describe('the node line', () => {
   test.each([
     ['Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 CPUs=16', '26.05', []],

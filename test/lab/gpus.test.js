@@ -96,50 +96,65 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
       await guest.restartSlurm({ lines: [`${NODE} Gres=${gres}`] });
     }
 
-    /** Jobs of one GPU each, which all run at once, say which file they can open. */
-    async function filesByIndex(count) {
-      const job = `for file in /dev/nvidia?; do test -r $file && echo $SLURM_STEP_GPUS $file; done >>$0
-        until [ $(wc -l <$0) -ge ${count} ] && grep -q ^${count - 1} $0 || ((SECONDS > 60)); do sleep 1; done`;
+    const OF_CAPTURE =
+      '--json --sysroot /etc/affinityd/node.tar.gz --slurm-conf /etc/slurm/slurm.conf';
+
+    /** Three jobs of one GPU each run at once, and say which files they can open. */
+    async function expectIndicesToHold() {
+      const job = `echo $SLURM_STEP_GPUS $(for file in /dev/nvidia?; do test -r $file && echo $file; done) >>$0
+        until [ $(wc -l <$0) = 3 ] || ((SECONDS > 60)); do sleep 1; done`;
       const jobs = `list=$(mktemp)
-        for _ in {1..${count}}; do srun -n1 --gres=gpu:1 bash -c ${shellQuote(job)} $list & done
+        for _ in 1 2 3; do srun -n1 --gres=gpu:1 bash -c ${shellQuote(job)} $list & done
         wait; sort $list`;
-      return (await guest.run(as('alice', jobs))).split('\n');
+      const { gpus } = JSON.parse(await guest.run(`affinityctl topology ${OF_CAPTURE}`));
+      // A GPU that Slurm does not hand out is open to every job.
+      const filesOf = (index) =>
+        gpus.filter(({ slurmIndices: [own = index] }) => own === index).map(({ file }) => file);
+      expect((await guest.run(as('alice', jobs))).split('\n')).toEqual(
+        [0, 1, 2].map((index) => [index, ...filesOf(index).sort()].join(' ')),
+      );
     }
 
-    test.each([
-      [
-        "the node line's order of types",
-        {
-          gres: 'gpu:a100:2,gpu:v100:1',
-          gresConf: [
-            'Name=gpu Type=v100 File=/dev/nvidia[0-1]',
-            'Name=gpu Type=a100 File=/dev/nvidia[2-3]',
-          ],
-        },
-      ],
-      [
-        'the cards that AutoDetect keeps',
-        {
-          gres: 'gpu:a100:3',
-          gresConf: ['AutoDetect=nvml'],
-          minors: [2, 3, 0, 1],
-          models: ['NVIDIA A100', 'NVIDIA T400'],
-          detected: [
-            'nvidia_a100|8|0-3|-1,0,0,0|/dev/nvidia2',
-            'nvidia_t400|8|0-3|0,-1,0,0|/dev/nvidia3',
-            'nvidia_a100|8|4-7|0,0,-1,0|/dev/nvidia0',
-            'nvidia_a100|8|4-7|0,0,0,-1|/dev/nvidia1',
-          ],
-        },
-      ],
-    ])("Slurm's IDX follows %s", async (_, site) => {
-      await configure(site);
-      const topology = `affinityctl topology --json --sysroot /etc/affinityd/node.tar.gz --slurm-conf /etc/slurm/slurm.conf`;
-      const { gpus } = JSON.parse(await guest.run(topology));
-      const ours = gpus.flatMap(({ file, slurmIndices }) =>
-        slurmIndices.map((index) => `${index} ${file}`),
+    test("Slurm's IDX follows the node line's order of types", async () => {
+      await configure({
+        gres: 'gpu:a100:2,gpu:v100:1',
+        gresConf: [
+          'Name=gpu Type=v100 File=/dev/nvidia[0-1]',
+          'Name=gpu Type=a100 File=/dev/nvidia[2-3]',
+        ],
+      });
+      await expectIndicesToHold();
+    });
+
+    /** The third card in PCI order is for display. NVML tells of links, and /proc does not. */
+    const withDisplayCard = (mode) => ({
+      gres: 'gpu:a100:3',
+      gresConf: [`AutoDetect=${mode}`],
+      minors: [2, 3, 0, 1],
+      models: [undefined, undefined, 'NVIDIA T400'],
+      detected: [2, 3, 0, 1].map((minor, place) => {
+        const links =
+          mode === 'nvml' ? NEAR.map((_, other) => (other === place ? -1 : 0)) : '(null)';
+        return `nvidia_${minor === 0 ? 't400' : 'a100'}|8|${NEAR[place]}|${links}|/dev/nvidia${minor}`;
+      }),
+    });
+
+    test.skipIf(target.release === '22.05')(
+      'a card that AutoDetect=nvidia drops has no IDX',
+      async () => {
+        await configure(withDisplayCard('nvidia'));
+        await expectIndicesToHold();
+      },
+    );
+
+    test('one that AutoDetect=nvml drops makes the node invalid, as check says', async () => {
+      await expect(configure(withDisplayCard('nvml'))).rejects.toThrow('Invalid GRES Links');
+      const { findings } = JSON.parse(
+        (await guest.attempt(`affinityctl check ${OF_CAPTURE}`)).stdout,
       );
-      expect(ours.sort()).toEqual(await filesByIndex(3));
+      expect(findings).toMatchObject([
+        { code: 'gres-count-mismatch', details: { nodeInvalid: true } },
+      ]);
     });
 
     test('a task is placed by the GPU that CUDA gives its number, not by the minor', async () => {
