@@ -3,6 +3,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { check } from '../../src/checks/check.ts';
 import { proposeConf } from '../../src/checks/conf.ts';
+import { proposeSetup } from '../../src/checks/setup.ts';
+import { readWiring } from '../../src/node/wiring.ts';
 import { capacityOf, fit } from '../../src/checks/fit.ts';
 import { requestFrom } from '../../src/checks/job-request.ts';
 import { plan } from '../../src/binding/plan.ts';
@@ -85,7 +87,15 @@ async function checkFiles(text) {
       'n1',
     ),
   });
-  check(configured, {});
+  // Every script, and plugstack.conf, holds the same text.
+  const disk = {
+    read: async () => text,
+    list: async () => ['a', '10-b'],
+    areFiles: async (paths) => paths.map(() => true),
+  };
+  const wiring = await readWiring(files, { sysroot: '/node' }, disk);
+  check(configured, wiring);
+  proposeSetup({ files, version: node.slurm.version, wiring });
   proposeConf(configured, {});
 }
 
@@ -120,6 +130,7 @@ test.each([
   [
     "Slurm's files",
     [
+      'Prolog=a\nProlog=/d/[!0-9]?*\nEpilog="/a b/*"\nTaskProlog=/affinity-task-prolog',
       'NodeName=DEFAULT Sockets=2 \\\n CoresPerSocket=4 # c\nNodeName=n[0-3],m ThreadsPerCore=2 RealMemory=900 Gres=gpu:a:2\nName=gpu Type=a File=/dev/nvidia[0-1] Cores=0-3\nConstrainCores=yes\nTaskPlugin="cgroup"',
       'NodeName=n1 CPUs=16 Gres=gpu:2\nName=gpu Count=1 File=/dev/nvidia0 CPUs=0,2,4,6 Links=-1,1\nName=gpu AutoDetect=nvml MultipleFiles=/a,/b',
     ],
