@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, inject } from 'vitest';
+import { LAUNCHER_DISK, LAUNCHER_SET_UP } from './launchers.js';
 import { imageFolder } from './targets.js';
 
 const HERE = import.meta.dirname;
@@ -18,12 +19,17 @@ const INSTALL = `
   mount -m --bind usr/lib/affinityd /usr/lib/affinityd
   printf '%s=/usr/bin/affinity-hook\\n' TaskProlog Prolog Epilog >/etc/slurm/site.lines`;
 
+const LAUNCHER_DRIVE = [
+  ...['-drive', `id=launchers,file=${LAUNCHER_DISK},format=raw,if=none,readonly=on`],
+  ...['-device', 'virtio-blk-pci,bus=pcie.0,drive=launchers'],
+];
+
 /** A QEMU machine with real Slurm, which runs one shell script at a time. */
 class Guest {
   #scripts = 0;
   #queue = Promise.resolve();
 
-  async boot({ suite, cgroup }, { shape, order = 'roundrobin', gpus = 0, numa = 1 }) {
+  async boot({ suite, cgroup }, { shape, order = 'roundrobin', gpus = 0, numa = 1, launchers }) {
     this.folder = mkdtempSync(join(tmpdir(), 'affinityd-guest-'));
     this.share = join(this.folder, 'share');
     mkdirSync(this.share);
@@ -41,6 +47,7 @@ class Guest {
       ...[imageFolder(suite), join(HERE, 'agent')],
       ...['-drive', `id=payload,file=${inject('payloadDisk')},format=raw,if=none,readonly=on`],
       ...['-device', 'virtio-blk-pci,bus=pcie.0,drive=payload'],
+      ...(launchers ? LAUNCHER_DRIVE : []),
       ...['-chardev', `socket,id=agent,path=${port}`],
       ...['-device', 'virtio-serial-pci,bus=pcie.0', '-device', 'virtserialport,chardev=agent'],
     ]);
@@ -49,6 +56,7 @@ class Guest {
     this.exited = once(this.qemu, 'exit');
     this.agent = await Promise.race([ready, this.exited.then(() => undefined)]);
     if (!this.agent) throw new Error(`the guest did not boot:\n${log}`);
+    if (launchers) await this.run(LAUNCHER_SET_UP);
   }
 
   async shutDown() {
@@ -94,6 +102,48 @@ class Guest {
     const request = spec === undefined ? '' : `SLURM_AFFINITY_BIND='${spec}'`;
     const result = await this.attempt(as('alice', `${request} srun ${options}`));
     return { ...result, ...tasksIn(result.stdout) };
+  }
+
+  /** Runs a batch script of alice's to its end, and gives all that it printed. */
+  sbatch(options, script) {
+    const submit = `sbatch -Q -t5 -o /tmp/sbatch.out ${options} --wrap ${shellQuote(script)}`;
+    return this.run(`
+      rm -f /tmp/sbatch.out; ${as('alice', submit)}
+      while [ -n "$(squeue -h -n wrap)" ]; do sleep 0.5; done
+      cat /tmp/sbatch.out`);
+  }
+
+  /** Restarts affinityd with these settings. */
+  async configure(toml) {
+    await this.run(
+      `echo ${shellQuote(toml)} >/etc/affinityd/affinityd.toml; systemctl restart affinityd`,
+    );
+  }
+
+  /**
+   * Restarts Slurm as node1 and node2, for the rest of this guest's life. Each has all of the
+   * guest's CPUs, and both use the one affinityd.
+   */
+  async startTwoNodes(...lines) {
+    await this.run(`
+      systemctl stop slurmd slurmctld
+      rm -rf /var/lib/slurm/slurmctld/*
+      mkdir -p /var/lib/slurm/slurmd/node{1,2}
+      echo 127.0.0.2 node2 >>/etc/hosts
+      cp /lab/.run/cgroup.conf /etc/slurm/
+      shape=$(grep -oP '^NodeName.* \\KSockets=.*' /lab/.run/slurm.conf)
+      grep -hv '^NodeName\\|^Slurmd' /lab/.run/slurm.conf /etc/slurm/site.lines >/etc/slurm/slurm.conf
+      printf '%s\\n' SlurmdSpoolDir=/var/lib/slurm/slurmd/%n SlurmdPidFile=/run/slurmd-%n.pid \\
+        "NodeName=node[1-2] NodeHostname=node1,node1 NodeAddr=127.0.0.1,127.0.0.1 Port=[17001-17002] $shape" >>/etc/slurm/slurm.conf
+      for line in ${lines.map(shellQuote).join(' ')}; do
+        sed -i "/^\${line%%=*}=/d" /etc/slurm/slurm.conf; echo "$line" >>/etc/slurm/slurm.conf
+      done
+      systemctl start slurmctld
+      for node in node1 node2; do
+        systemd-run -u slurmd-$node -p Delegate=yes unshare -u sh -c "hostname $node; exec slurmd -D -N $node"
+      done
+      for _ in {1..80}; do [ "$(sinfo -ho %t/%D)" = idle/2 ] && exit; sleep 0.5; done
+      exit 1`);
   }
 
   /** Starts a command of alice's, and leaves it running once `tasks` tasks say "spinning". */

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { stage } from '../../scripts/stage.js';
+import { buildLauncherDisk } from './launchers.js';
 import { EXTRA_PACKAGES, imageFolder, TARGETS } from './targets.js';
 
 const HERE = import.meta.dirname;
@@ -20,7 +21,7 @@ async function buildImage(suite) {
   renameSync(`${folder}.new`, folder);
 }
 
-export const buildImages = () => Promise.all(SUITES.map(buildImage));
+export const buildImages = () => Promise.all([...SUITES.map(buildImage), buildLauncherDisk()]);
 
 async function buildPayload(root) {
   stage(root);

@@ -2,8 +2,6 @@ import { describe, expect, test } from 'vitest';
 import { as, useGuest } from './guest.js';
 import { TARGETS } from './targets.js';
 
-const SHAPE = 'Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=1600';
-
 // Abstract 0-7 are machine 0,4,2,6,1,5,3,7.
 describe.each(TARGETS)('Slurm $name on 2 x 2 x 2, interleaved', (target) => {
   const guest = useGuest(target, { shape: '2x2x2' });
@@ -71,17 +69,7 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 2, interleaved', (target) => {
   });
 
   test('one relative list serves two nodes that hold different cores', async () => {
-    await guest.run(`
-      systemctl stop slurmd slurmctld
-      rm -rf /var/lib/slurm/slurmctld/*
-      mkdir -p /var/lib/slurm/slurmd/node{1,2}
-      cp /lab/.run/cgroup.conf /etc/slurm/
-      grep -hv '^NodeName\\|^Slurmd' /lab/.run/slurm.conf /etc/slurm/site.lines >/etc/slurm/slurm.conf
-      printf '%s\\n' SlurmdSpoolDir=/var/lib/slurm/slurmd/%n SlurmdPidFile=/run/slurmd-%n.pid \\
-        'NodeName=node[1-2] NodeHostname=node1,node1 NodeAddr=127.0.0.1,127.0.0.1 Port=[17001-17002] ${SHAPE}' >>/etc/slurm/slurm.conf
-      systemctl start slurmctld
-      for node in node1 node2; do systemd-run -u slurmd-$node -p Delegate=yes slurmd -D -N $node; done
-      for _ in {1..80}; do [ "$(sinfo -ho %t/%D)" = idle/2 ] && break; sleep 0.5; done`);
+    await guest.startTwoNodes();
     await guest.allocate('-w node1 -n1');
     const job = await guest.allocate('-N2 --ntasks-per-node=2 -m block:block');
     expect(await guest.cpuIds(job)).toEqual(['2-3', '0-1']);

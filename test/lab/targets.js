@@ -20,10 +20,11 @@ export const RELEASES = TARGETS.filter(({ cgroup }) => cgroup === 2);
 
 export const EXTRA_PACKAGES = ['mpich', 'openmpi-bin', 'libgomp1'];
 
+export const CACHE = process.env.LAB_IMAGES ?? join(homedir(), '.cache/affinityd-lab');
+
 /** Named by its recipe, so that a change to the recipe builds a new image. */
 export function imageFolder(suite) {
   const recipe = readFileSync(join(import.meta.dirname, 'build-image'), 'utf8') + EXTRA_PACKAGES;
   const hash = createHash('sha256').update(recipe).digest('hex').slice(0, 8);
-  const cache = process.env.LAB_IMAGES ?? join(homedir(), '.cache/affinityd-lab');
-  return join(cache, `${suite}-${hash}`);
+  return join(CACHE, `${suite}-${hash}`);
 }
