@@ -7,6 +7,7 @@ local OUR_WORDS = {
     machine = true, abstract = true, relative = true, relative_core = true, auto = true,
     fence = true, repair = true, observe = true, mem_local = true, strict = true,
     one_gpu = true, omp = true, no_env = true, off = true, ranks = true,
+    near = true, nic = true, mem_prefer = true,
 }
 
 -- Slurm takes lists of machine CPUs on any share of a node, but NUMA lists only on a whole one.

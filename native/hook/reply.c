@@ -38,7 +38,9 @@ bool directives_obey(char *lines, const struct actions *actions) {
     } else if ((rest = after(line, "print "))) {
       if (actions->print) actions->print(actions->context, rest);
     } else if ((rest = after(line, "membind "))) {
-      if (actions->bind_memory) actions->bind_memory(actions->context, rest);
+      if (actions->bind_memory) actions->bind_memory(actions->context, rest, false);
+    } else if ((rest = after(line, "memprefer "))) {
+      if (actions->bind_memory) actions->bind_memory(actions->context, rest, true);
     } else if (strcmp(line, "fail") == 0) {
       may_run = false;
     }

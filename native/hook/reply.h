@@ -17,7 +17,7 @@ struct actions {
   void (*set)(void *context, const char *name, const char *value);
   void (*unset)(void *context, const char *name);
   void (*print)(void *context, const char *message);
-  void (*bind_memory)(void *context, const char *numa_nodes);
+  void (*bind_memory)(void *context, const char *numa_nodes, bool may_spill);
   void *context;
 };
 

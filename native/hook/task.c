@@ -112,11 +112,28 @@ static bool wants_all_tasks(const struct daemon *daemon) {
   return access(flag, F_OK) == 0;
 }
 
+// A value that the user has changed since is theirs, and stays.
+static void take_back_exports(const struct task *task) {
+  const char *record = variable(task, EXPORTS_VARIABLE);
+  if (!record) return;
+  char words[1024], *rest;
+  snprintf(words, sizeof words, "%s", record);
+  for (char *name = strtok_r(words, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
+    char *equals = strchr(name, '=');
+    if (!equals) continue;
+    *equals = '\0';
+    const char *value = variable(task, name);
+    if (value && strcmp(value, equals + 1) == 0) task->actions.unset(task->actions.context, name);
+  }
+  task->actions.unset(task->actions.context, EXPORTS_VARIABLE);
+}
+
 enum task_result task_bind(const struct daemon *daemon, const struct task *task) {
   // Inherited from a bound task that ran srun, these would describe the wrong task.
   for (size_t i = 0; i < sizeof EXPORTED / sizeof *EXPORTED; i++) {
     if (variable(task, EXPORTED[i])) task->actions.unset(task->actions.context, EXPORTED[i]);
   }
+  take_back_exports(task);
   if (variable(task, GPU_BINDING_VARIABLE)) note_gpu_files(task);
   const char *spec = variable(task, REQUEST_VARIABLE);
   if ((!spec || !*spec) && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;

@@ -5,6 +5,8 @@
 
 #define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
 #define GPU_FILES_VARIABLE "AFFINITY_GPU_FILES"
+// What else we set in a bound task, as NAME=value words.
+#define EXPORTS_VARIABLE "AFFINITY_EXPORTED"
 
 // What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
 static const char *const FORWARDED[] = {
@@ -36,6 +38,12 @@ static const char *const FORWARDED[] = {
     "ZE_AFFINITY_MASK",
     "ZE_FLAT_DEVICE_HIERARCHY",
     "CUDA_DEVICE_ORDER",
+    "SLURM_CPU_BIND_VERBOSE",
+    "SLURM_DISTRIBUTION",
+    "SLURM_NTASKS_PER_CORE",
+    "SLURM_NTASKS_PER_SOCKET",
+    "OMP_PLACES",
+    "KMP_AFFINITY",
 };
 
 static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",

@@ -153,6 +153,7 @@ export const BindingReply = Type.Object({
   cpus: Type.Optional(IdList),
   abstractCpus: Type.Optional(IdList),
   memory: Type.Optional(IdList),
+  preferredMemory: Type.Optional(IdList),
   hold: Type.Optional(oneOf(HOLDS)),
   fenced: Type.Optional(Type.Boolean()),
   whyNotFenced: Type.Optional(Type.String()),

@@ -2,13 +2,13 @@ import { cyclic } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Nic } from '../topology/devices.ts';
-import { coresWithin } from '../topology/topology.ts';
 import { domainsOf } from '../placement/auto.ts';
 import { distance } from '../placement/domains.ts';
 import { gpuVariables } from './gpu-variables.ts';
 import type { Launch } from './launch.ts';
 import type { Instructions } from './outcome.ts';
 import type { Plan } from './plan.ts';
+import { threadVariables } from './thread-variables.ts';
 
 /** What `auto` tells a task of its threads, its GPUs and its NIC. */
 export function autoVariables(
@@ -16,21 +16,9 @@ export function autoVariables(
   launch: Launch,
   plan: Plan,
 ): Pick<Instructions, 'export' | 'unset'> {
-  const { localId, step, environment } = launch;
-  const { flags } = plan.spec;
+  const { localId } = launch;
   const { cpus } = cyclic(plan.tasks, localId);
-  const variables: Record<string, string> = {};
-
-  const byThread = step.cpusPerTask !== undefined;
-  if (!environment.variables.OMP_NUM_THREADS) {
-    variables.OMP_NUM_THREADS = String(
-      byThread ? cpus.size : coresWithin(machine.topology, cpus).length,
-    );
-  }
-  if (flags.has('omp')) {
-    variables.OMP_PLACES = byThread ? 'threads' : 'cores';
-    variables.OMP_PROC_BIND = 'spread';
-  }
+  const variables = threadVariables(machine, launch, plan);
   const nic = nearestNic(machine, cpus, localId);
   if (nic) variables.AFFINITY_NIC = nic.name;
 

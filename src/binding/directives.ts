@@ -6,11 +6,12 @@ import type { Instructions } from './outcome.ts';
  * what they mean in a TaskProlog's output.
  */
 export function formatDirectives(instructions: Instructions): string {
-  const { export: variables, unset, messages, memory } = instructions;
+  const { export: variables, unset, messages, memory, preferredMemory } = instructions;
   return linesOf([
     ...Object.entries(variables).map(([name, value]) => `export ${name}=${value}`),
     ...unset.map((name) => `unset ${name}`),
     ...(memory === undefined ? [] : [`membind ${memory}`]),
+    ...(preferredMemory === undefined ? [] : [`memprefer ${preferredMemory}`]),
     ...messages.map(print),
   ]);
 }

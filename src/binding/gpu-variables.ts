@@ -10,8 +10,8 @@ export function gpuVariables(launch: Launch, plan: Plan): Pick<Instructions, 'ex
   // Where Slurm fixed the pairing, the task already sees just its own.
   const ordered = plan.gpuOrder?.map((place) => cyclic(visibleGpus, place)) ?? visibleGpus;
   if (ordered.length === 0) return { export: {}, unset: [] };
-  const first = cyclic(ordered, plan.gpuOrder ? localId : 0);
-  const own = plan.gpuOrder ? [first] : ordered;
+  const own = plan.ownGpus?.[localId]?.map((place) => cyclic(visibleGpus, place)) ?? ordered;
+  const first = cyclic(own, 0);
   const AFFINITY_GPUS = own.map(({ gpu }) => gpu.id).join();
   const shown = plan.spec.flags.has('one_gpu') ? [first] : shownOrder(visibleGpus, ordered, own);
   const { vendor = 'nvidia' } = first.gpu;

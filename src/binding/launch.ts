@@ -26,33 +26,48 @@ export interface Launch {
 }
 
 export interface DecidedIntent extends Intent {
-  /** Why `mem_local` was not applied. */
+  /** The NUMA nodes for `mem_prefer`, which only the client can apply. */
+  readonly preferredMemory?: NumaSet | undefined;
+  /** Why `mem_local` or `mem_prefer` was not applied. */
   readonly whyNoMemory: string | undefined;
 }
+
+const NO_MEMORY_POLICY =
+  'a TaskProlog cannot set a memory policy (the SPANK plugin and affinity-rank can)';
 
 /** Turns the step's plan into what is done to one task, or refuses. */
 export function decideIntent(machine: Machine, launch: Launch, plan: Plan): DecidedIntent {
   const { spec } = plan;
+  if (spec.placement?.kind === 'off') {
+    return { cpus: launch.presentCpus, hold: 'observe', ownsCgroup: false, whyNoMemory: undefined };
+  }
   const cpus = (spec.placement && plan.tasks[launch.localId]?.cpus) ?? launch.presentCpus;
   const wantsMemory = spec.flags.has('mem_local');
   const wantsCpuset = spec.hold === 'fence' || wantsMemory;
   const whyNoCpuset = wantsCpuset ? launch.whyNoCpuset() : undefined;
   const whyNotFenced = spec.hold === 'fence' ? whyNoCpuset : undefined;
   const hold = whyNotFenced === undefined ? spec.hold : 'repair';
-  const whyNoMemory = wantsMemory && !launch.setsMemoryPolicy ? whyNoCpuset : undefined;
+  const prefers = spec.flags.has('mem_prefer');
+  const lacksPolicy = prefers ? NO_MEMORY_POLICY : wantsMemory ? whyNoCpuset : undefined;
+  const whyNoMemory = launch.setsMemoryPolicy ? undefined : lacksPolicy;
 
   if (spec.flags.has('strict')) {
     if (whyNotFenced) throw cannotHold(`fence, as ${whyNotFenced}. Add "repair", or drop "strict"`);
-    if (whyNoMemory) throw cannotHold(`mem_local, as ${whyNoMemory}`);
+    if (whyNoMemory) throw cannotHold(`${memoryKeyword(spec)}, as ${whyNoMemory}`);
   }
   // Every task checks all tasks, so that the step fails as a whole.
   const tasks = spec.placement ? plan.tasks : [{ localId: launch.localId, cpus }];
   if (hold === 'fence') checkOpenMpList(launch, tasks);
-  checkMemoryBinding(machine, launch, tasks);
+  if (!prefers || whyNoMemory) checkMemoryBinding(machine, launch, tasks);
 
   const memory = wantsMemory && !whyNoMemory ? memoryFor(machine, launch, cpus) : undefined;
   const ownsCgroup = wantsCpuset && whyNoCpuset === undefined;
-  return { cpus, memory, hold, ownsCgroup, whyNotFenced, whyNoMemory };
+  const preferredMemory = prefers && !whyNoMemory ? nearMemory(machine, launch, cpus) : undefined;
+  return { cpus, memory, preferredMemory, hold, ownsCgroup, whyNotFenced, whyNoMemory };
+}
+
+export function memoryKeyword({ flags }: Spec): string {
+  return flags.has('mem_prefer') ? 'mem_prefer' : 'mem_local';
 }
 
 /** Refuses the specs that mean nothing until the step's CPUs are known. */
@@ -81,6 +96,12 @@ function memoryFor({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet
     throw cannotHold(`mem_local: CPU ${cpus} has no memory among NUMA nodes ${allowedMemory}`);
   }
   return local.union(deviceMemory(topology).intersect(allowedMemory));
+}
+
+/** Where no local memory is allowed, the kernel's own fallback is the nearest there is. */
+function nearMemory({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet | undefined {
+  const local = localMemory(topology, cpus).intersect(launch.allowedMemory());
+  return local.isEmpty ? undefined : local;
 }
 
 /** libgomp aborts the program when it cannot put a thread where this variable says. */

@@ -1,8 +1,8 @@
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
-import { REQUEST_VARIABLE } from '../slurm/task-environment.ts';
+import { EXPORTS_VARIABLE, REQUEST_VARIABLE } from '../slurm/task-environment.ts';
 import { autoVariables } from './auto-variables.ts';
-import type { DecidedIntent, Launch } from './launch.ts';
+import { memoryKeyword, type DecidedIntent, type Launch } from './launch.ts';
 import type { Plan } from './plan.ts';
 import type { Hold, Spec } from './spec.ts';
 
@@ -14,6 +14,8 @@ export interface Instructions {
   readonly messages: string[];
   /** NUMA nodes to bind the task's memory to. */
   readonly memory?: string | undefined;
+  /** NUMA nodes to take its memory from for as long as they have any. */
+  readonly preferredMemory?: string | undefined;
 }
 
 export interface Outcome extends Instructions {
@@ -43,17 +45,21 @@ export function boundOutcome(
   host: string,
 ): Outcome {
   const { spec } = plan;
-  const { cpus, hold, memory, whyNotFenced, whyNoMemory } = intent;
+  if (spec.placement?.kind === 'off') return LEFT_ALONE;
+  const { cpus, hold, memory, preferredMemory, whyNotFenced, whyNoMemory } = intent;
   const name = `${host} task ${launch.localId}`;
   const messages: string[] = [];
   if (spec.flags.has('verbose')) {
     const facts = [describeCpus(machine, cpus), HELD[hold]];
     if (memory) facts.push(`memory on NUMA node ${memory}`);
+    if (preferredMemory) facts.push(`memory first from NUMA node ${preferredMemory}`);
     if (whyNotFenced) facts.push(`not fenced, as ${whyNotFenced}`);
     messages.push(`${name}: ${facts.join(', ')}`);
   }
-  if (whyNoMemory && !spec.flags.has('quiet')) {
-    messages.push(`${name}: mem_local not applied, as ${whyNoMemory}`);
+  // Those who asked for nothing get nothing in their output.
+  const hears = !spec.flags.has('quiet') && launch.step.slurmBinding === undefined;
+  if (whyNoMemory && hears) {
+    messages.push(`${name}: ${memoryKeyword(spec)} not applied, as ${whyNoMemory}`);
   }
   const variables = variablesOf(machine, launch, plan, cpus);
   return {
@@ -64,6 +70,7 @@ export function boundOutcome(
     fenced: hold === 'fence',
     whyNotFenced,
     memory: memory?.toString(),
+    preferredMemory: preferredMemory?.toString(),
     export: variables.export,
     unset: [REQUEST_VARIABLE, ...variables.unset],
     messages,
@@ -83,11 +90,25 @@ function variablesOf(
   plan: Plan,
   cpus: CpuSet,
 ): Pick<Instructions, 'export' | 'unset'> {
+  const inherited = launch.environment.inheritedFromUs;
+  const stale = inherited.length === 0 ? [] : [...inherited, EXPORTS_VARIABLE];
+  if (plan.spec.flags.has('no_env')) return { export: {}, unset: stale };
   const none = { export: {}, unset: [] };
-  if (plan.spec.flags.has('no_env')) return none;
   const more = plan.spec.placement?.kind === 'auto' ? autoVariables(machine, launch, plan) : none;
   const always = { AFFINITY_CPUS: String(cpus), AFFINITY_LOCAL_ID: String(launch.localId) };
-  return { ...more, export: { ...always, ...more.export } };
+  const variables = { ...always, ...more.export, ...recordOf(more.export) };
+  return {
+    export: variables,
+    unset: [...more.unset, ...stale.filter((name) => !(name in variables))],
+  };
+}
+
+/** Slurm sets the GPU variables anew for every step, and the hook clears ours by name. */
+function recordOf(variables: Instructions['export']): Instructions['export'] {
+  const words = Object.entries(variables)
+    .filter(([name]) => /^(OMP|UCX|FI)_/.test(name))
+    .map(([name, value]) => `${name}=${value}`);
+  return words.length === 0 ? {} : { [EXPORTS_VARIABLE]: words.join(' ') };
 }
 
 function describeCpus({ numbering }: Machine, cpus: CpuSet): string {

@@ -1,14 +1,18 @@
 import { cyclic, range } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
+import { placeAutomatically, type AutoPlacement } from '../placement/auto.ts';
+import { unlessBetter } from '../placement/improve.ts';
+import { Layout } from '../placement/layout.ts';
+import { placeNear } from '../placement/near.ts';
+import type { Step } from '../placement/step.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { canReorder } from '../slurm/task-gpus.ts';
 import { coresWithin, numaNodesOf, partsWithin } from '../topology/topology.ts';
-import { placeAutomatically } from '../placement/auto.ts';
 import { resolveList } from './lists.ts';
 import { withAdvice } from './refusal.ts';
+import { sized } from './sizes.ts';
 import { isList, parseSpec, type Spec, type Unit } from './spec.ts';
-import type { Step } from '../placement/step.ts';
 
 export interface TaskPlan {
   readonly localId: number;
@@ -16,36 +20,63 @@ export interface TaskPlan {
 }
 
 export interface Plan {
+  /** As it is carried out: a site's default may have become `off`, or lost its fence. */
   readonly spec: Spec;
   readonly tasks: readonly TaskPlan[];
   /** See `AutoPlacement`. */
-  readonly gpuOrder?: readonly number[] | undefined;
+  readonly gpuOrder?: AutoPlacement['gpuOrder'];
+  readonly ownGpus?: AutoPlacement['ownGpus'];
 }
 
 /** Gives every task of the step its CPUs, or refuses with a spec that would work. */
 export function plan(machine: Machine, step: Step, specText: string): Plan {
-  const spec = withAdvice(machine, step, undefined, () => parseSpec(specText));
-  const oneThreadPerCore = step.oneThreadPerCore === true || spec.flags.has('one_thread');
-  const asked = { ...step, oneThreadPerCore };
-  // With no_env we could not tell the tasks of a new order.
-  const { shares, gpuOrder } =
+  const asked = withAdvice(machine, step, undefined, () => parseSpec(specText));
+  const spec = yielding(asked, step);
+  const fitted = sized(machine, step, spec);
+  const { shares, gpuOrder, ownGpus } =
     spec.placement?.kind === 'auto'
-      ? placeAutomatically(
-          machine,
-          asked,
-          !spec.flags.has('no_env') && (spec.flags.has('one_gpu') || canReorder(step.gpus)),
-        )
+      ? place(machine, fitted, spec)
       : {
-          shares: withAdvice(machine, step, spec, () => sharesOf(machine, asked, spec)),
+          shares: withAdvice(machine, step, spec, () => sharesOf(machine, fitted, spec)),
           gpuOrder: undefined,
+          ownGpus: undefined,
         };
   const tasks = range(step.tasks).map((localId) => ({ localId, cpus: cyclic(shares, localId) }));
-  return { spec, tasks, gpuOrder };
+  return { spec, tasks, gpuOrder, ownGpus };
 }
 
 /** The same placement as an option that stock Slurm takes, on this node and allocation only. */
-export function stockOption({ tasks }: Plan): string {
+export function stockOption({ spec, tasks }: Plan): string {
+  if (spec.placement?.kind === 'off') return '';
   return `--cpu-bind=mask_cpu:${tasks.map((task) => task.cpus.toMask()).join(',')}`;
+}
+
+/** A site's default gives way to what the user asked, or may have asked, of Slurm. */
+function yielding(spec: Spec, { slurmBinding }: Step): Spec {
+  if (!slurmBinding || !spec.placement) return spec;
+  if (slurmBinding.kind === 'untouchable') return parseSpec('off');
+  // Those who say --cpu-bind=none mostly bind by themselves, which a fence would make fail.
+  const mayBindItself = slurmBinding.kind === 'none' && slurmBinding.mayBeAsked;
+  return mayBindItself ? { ...spec, hold: 'observe' } : spec;
+}
+
+function place(machine: Machine, step: Step, { flags }: Spec): AutoPlacement {
+  const placer = flags.has('near') ? placeNear : placeAutomatically;
+  // With no_env we could not tell the tasks of a new order.
+  const oneGpu = flags.has('one_gpu');
+  const mayReorder = !flags.has('no_env') && (oneGpu || canReorder(step.gpus));
+  const within = (part: Step) => placer(machine, part, mayReorder, { oneGpu });
+  const { slurmBinding } = step;
+  if (!slurmBinding || slurmBinding.kind === 'untouchable') return within(step);
+
+  // Unasked, we take no CPU from the step, whatever its --cpus-per-task.
+  const whole = { ...step, cpusPerTask: undefined, oneThreadPerCore: flags.has('one_thread') };
+  if (slurmBinding.kind === 'none') return within({ ...whole, cpus: slurmBinding.cpus });
+  const { masks, movable } = slurmBinding;
+  const ours = movable ? within({ ...whole, cpus: IdSet.union(masks) }) : undefined;
+  // A site that says near or one_thread has chosen to give up CPUs.
+  if (ours && (flags.has('near') || flags.has('one_thread'))) return ours;
+  return unlessBetter(machine, step, masks, ours);
 }
 
 /** CPU sets for the tasks to take in turn. */
@@ -55,13 +86,14 @@ function sharesOf(machine: Machine, step: Step, spec: Spec): CpuSet[] {
   const kind = placement?.kind ?? 'none';
   if (kind === 'none' || kind === 'off' || kind === 'auto') return [step.cpus];
 
-  const cpus = step.oneThreadPerCore ? firstThreads(machine, step.cpus) : step.cpus;
+  const { tasks, cpusPerTask = 1, oneThreadPerCore } = step;
+  const cpus = oneThreadPerCore ? Layout.of(machine.topology).firstThreads(step.cpus) : step.cpus;
   if (kind === 'rank_ldom') return unitsOf(machine, cpus, 'ldoms');
-  return dealUnits(unitsOf(machine, cpus, kind), step);
-}
-
-function firstThreads({ topology }: Machine, cpus: CpuSet): CpuSet {
-  return IdSet.of(coresWithin(topology, cpus).flatMap((core) => core.ids.slice(0, 1)));
+  const shares = dealUnits(unitsOf(machine, cpus, kind), step);
+  // Rounded up to whole cores, the last tasks could wrap round onto the first.
+  const wraps = shares.reduce((size, share) => size + share.size, 0) > cpus.size;
+  const splits = kind === 'cores' && wraps && cpusPerTask > 1 && tasks * cpusPerTask <= cpus.size;
+  return splits ? dealUnits(unitsOf(machine, cpus, 'threads'), step) : shares;
 }
 
 function unitsOf({ topology, numbering }: Machine, cpus: CpuSet, unit: Unit): CpuSet[] {

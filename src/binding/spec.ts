@@ -17,6 +17,8 @@ export const FLAGS = [
   'quiet',
   'one_thread',
   'mem_local',
+  'mem_prefer',
+  'near',
   'one_gpu',
   'omp',
   'no_env',
@@ -207,6 +209,10 @@ function checkCombination({ placement, numbering, flags }: Spec): void {
   const extra = (['one_gpu', 'omp'] as const).find((flag) => flags.has(flag));
   if (extra && placement?.kind !== 'auto') throw bad(`${extra} goes only with auto`);
   if (extra && flags.has('no_env')) throw bad(`${extra} and no_env exclude each other`);
+  if (flags.has('near') && placement?.kind !== 'auto') throw bad('near goes only with auto');
+  if (flags.has('mem_local') && flags.has('mem_prefer')) {
+    throw bad('mem_local and mem_prefer exclude each other');
+  }
   if (numbering === 'machine') return;
   if (!placement) throw bad(`${numbering} needs a list to number, such as map_cpu:0,1`);
   if (numbering !== 'relative' && countsNumaNodes(placement.kind)) {

@@ -1,5 +1,4 @@
-import { DomainTree } from '../placement/domains.ts';
-import { cutShares, dealShares } from '../placement/shares.ts';
+import { placeAutomatically } from '../placement/auto.ts';
 import { cyclic, groupBy } from '../collections.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from '../findings/observed.ts';
 import { roomFor, type Pile } from '../findings/pile-up.ts';
@@ -25,7 +24,6 @@ export async function respread(
   pile: Pile,
 ): Promise<Move[]> {
   const { topology } = node;
-  const tree = new DomainTree(topology);
   const moves: Move[] = [];
   let { idle } = pile;
   for (const [step, threads] of groupBy(pile.threads, (thread) => thread.step)) {
@@ -38,15 +36,10 @@ export async function respread(
     const own = coresWithin(topology, step.cpuset ?? step.registered ?? room);
     const piledOn = own.filter((core) => threads.some(({ cpus }) => cpus.overlaps(core)));
     const cpus = IdSet.union([room, ...piledOn]);
-    const shares = cutShares(topology, tree, { cpus, tasks: processes.length });
-    const dealt = dealShares(
-      tree,
-      shares,
-      processes.map(() => tree.root),
-    );
+    const { shares } = placeAutomatically(node, { cpus, tasks: processes.length }, false);
     const placed = processes.map((process, index) => ({
       ...process,
-      cpus: cyclic(dealt, index).cpus,
+      cpus: cyclic(shares, index),
     }));
     for (const [task, members] of groupBy(placed, (process) => process.task)) {
       await widen(node, intents, job, step, task, IdSet.union(members.map((m) => m.cpus)));

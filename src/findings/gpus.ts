@@ -1,7 +1,10 @@
-import { domainOfGpus, domainsOf, placeAutomatically } from '../placement/auto.ts';
-import { farness, gradeOf } from '../placement/gpu-distance.ts';
-import { dealShares } from '../placement/shares.ts';
-import { cyclic, groupBy } from '../collections.ts';
+import { placeAutomatically, type AutoPlacement } from '../placement/auto.ts';
+import { farness, GpuSite, gradeOf } from '../placement/gpu-distance.ts';
+import { Layout } from '../placement/layout.ts';
+import { placeNear } from '../placement/near.ts';
+import { sharesFor } from '../placement/pairing.ts';
+import type { Share } from '../placement/shares.ts';
+import { cyclic, groupBy, sum } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Gpu } from '../topology/devices.ts';
@@ -14,6 +17,11 @@ export interface TaskWithGpus {
   readonly gpus: readonly Gpu[];
 }
 
+const REMEDIES = {
+  auto: 'Rebinding within the allocation fixes it.',
+  'auto,near': 'Smaller shares would fit beside the GPUs, at the price of idle cores.',
+};
+
 /** `shared` is the step's GPUs, where every task sees them all and picks by its local rank. */
 export function gpuFarFindings(
   machine: Machine,
@@ -23,22 +31,19 @@ export function gpuFarFindings(
 ): Finding[] {
   const { topology } = machine;
   if (tasks.every((task) => gradeOf(topology, task) === 0)) return [];
-  const taskGpus = tasks.map((task) => task.gpus);
-  const cpusPerTask = Math.min(...tasks.map((task) => task.cpus.size));
-  const step = stepCpus && { cpus: stepCpus, tasks: tasks.length, cpusPerTask, taskGpus };
-  const rebound = step && placeAutomatically(machine, step, false).shares;
+  const remedyFor = remedies(machine, stepCpus, tasks);
   const reordered = shared && betterOrder(machine, tasks, shared);
 
   return tasks.flatMap(({ localId, cpus, gpus }, index): Finding[] => {
     const grade = gradeOf(topology, { cpus, gpus });
     const gpu = gpus.find((own) => farness(topology, cpus, own) === grade);
     if (grade === 0 || !gpu?.cpus) return [];
-    const better = rebound?.[index];
-    const mendable = better !== undefined && gradeOf(topology, { cpus: better, gpus }) < grade;
+    const spec = remedyFor(index);
+    const mendable = spec !== undefined;
     const remedy = mendable
-      ? 'Rebinding within the allocation fixes it.'
+      ? REMEDIES[spec]
       : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
-    const rebind = `export SLURM_AFFINITY_BIND=auto${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
+    const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
     return [
       {
         code: 'gpu-far',
@@ -55,6 +60,36 @@ export function gpuFarFindings(
       },
     ];
   });
+}
+
+/** For each task, the spec that brings it nearer, and the step as a whole too. */
+function remedies(
+  machine: Machine,
+  cpus: CpuSet | undefined,
+  tasks: readonly TaskWithGpus[],
+): (task: number) => keyof typeof REMEDIES | undefined {
+  if (!cpus) return () => undefined;
+  const { topology } = machine;
+  const taskGpus = tasks.map((task) => task.gpus);
+  const now = tasks.map((task) => gradeOf(topology, task));
+  // We cannot see whether the step has a --cpus-per-task, so a remedy must work either way.
+  const sizes = [Math.min(...tasks.map((task) => task.cpus.size)), undefined];
+  const mended = (placer: typeof placeAutomatically): boolean[] => {
+    const gradesIn = ({ shares }: AutoPlacement) =>
+      shares.map((share, task) => gradeOf(topology, { cpus: share, gpus: cyclic(taskGpus, task) }));
+    const outcomes = sizes.map((cpusPerTask) =>
+      gradesIn(placer(machine, { cpus, tasks: tasks.length, cpusPerTask, taskGpus }, false)),
+    );
+    const helps = outcomes.every((grades) => sum(grades) < sum(now));
+    return now.map((grade, task) => helps && outcomes.every((all) => cyclic(all, task) < grade));
+  };
+  const byAuto = mended(placeAutomatically);
+  const isReachable = (task: number) =>
+    gradeOf(topology, { cpus, gpus: cyclic(taskGpus, task) }) === 0;
+  const tryNear = now.some((grade, task) => grade > 0 && !byAuto[task] && isReachable(task));
+  const byNear = tryNear ? mended(placeNear) : [];
+  const needsNear = byNear.some((yes, task) => yes && !byAuto[task]);
+  return (task) => (needsNear && byNear[task] ? 'auto,near' : byAuto[task] ? 'auto' : undefined);
 }
 
 /** Only where one socket could have held them all. */
@@ -81,21 +116,13 @@ export function gpusSplitFinding(
 /** The order of devices that puts each rank near its own without moving any. */
 function betterOrder(machine: Machine, tasks: readonly TaskWithGpus[], gpus: readonly Gpu[]) {
   if (tasks.length !== gpus.length) return undefined;
-  const tree = domainsOf(machine);
-  const shares = tasks.map(({ cpus }, position) => ({
-    cpus,
-    position,
-    turn: 0,
-    home: tree.around(cpus),
-  }));
-  const dealt = dealShares(
-    tree,
-    shares,
-    gpus.map((gpu) => domainOfGpus(tree, [gpu])),
-  );
-  if (dealt.some(({ cpus }, place) => farness(machine.topology, cpus, cyclic(gpus, place)) > 0)) {
-    return undefined;
-  }
+  const { topology } = machine;
+  const shares = tasks.map(({ cpus }, position) => ({ cpus: cpus.ids, position, turn: 0 }));
+  const sites = gpus.map((gpu) => [GpuSite.of(topology, gpu)]);
+  const dealt = sharesFor(Layout.of(topology), shares, sites);
+  const isFar = ({ position }: Share, place: number) =>
+    farness(topology, cyclic(tasks, position).cpus, cyclic(gpus, place)) > 0;
+  if (dealt.some(isFar)) return undefined;
   const variable = gpus[0]?.vendor === 'amd' ? 'ROCR_VISIBLE_DEVICES' : 'CUDA_VISIBLE_DEVICES';
   return `${variable}=${shares.map((share) => dealt.indexOf(share)).join()}`;
 }

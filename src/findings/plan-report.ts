@@ -14,7 +14,7 @@ import {
   normalisePci,
   type Gpu,
 } from '../topology/devices.ts';
-import { numaIdsOf } from '../topology/topology.ts';
+import { Layout } from '../placement/layout.ts';
 import { explainShare } from '../placement/explain.ts';
 import { plan, stockOption } from '../binding/plan.ts';
 import { formatSpec } from '../binding/spec.ts';
@@ -40,15 +40,17 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
   const result = plan(machine, { cpus, tasks, cpusPerTask, oneThreadPerCore, gpus }, request.bind);
   const isAuto = result.spec.placement?.kind === 'auto';
   const ordered = result.gpuOrder?.map((place) => cyclic(gpus, place)) ?? gpus;
+  // Programs pick their device by local rank.
+  const inTurn = (task: number) => (gpus.length === 0 ? [] : [task % gpus.length]);
   const placed = result.tasks.map((task) => ({
     ...task,
-    // Programs pick their device by local rank.
-    gpus: ordered.length === 0 ? [] : [cyclic(ordered, task.localId)],
+    gpus: (result.ownGpus?.[task.localId] ?? inTurn(task.localId)).map((at) => cyclic(gpus, at)),
   }));
+  const layout = Layout.of(machine.topology);
   const findings = [
     imbalanceFinding(machine, cpus, () => tasks) ?? [],
     gpusSplitFinding(machine, gpus) ?? [],
-    gpuFarFindings(machine, cpus, placed, gpus),
+    gpuFarFindings(machine, cpus, placed, result.gpuOrder ? undefined : gpus),
   ].flat();
   return {
     spec: formatSpec(result.spec),
@@ -58,7 +60,7 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
       localId: task.localId,
       cpus: String(task.cpus),
       abstractCpus: String(machine.numbering.toAbstract(task.cpus)),
-      numaNodes: String(numaIdsOf(machine.topology, task.cpus)),
+      numaNodes: String(IdSet.of(layout.touched('node', task.cpus))),
       gpus: task.gpus.map((gpu) => gpu.id),
       reason: isAuto ? explainShare(machine.topology, task.cpus, task.gpus) : undefined,
     })),

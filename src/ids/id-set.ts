@@ -9,6 +9,8 @@ const MAX_LIST_LENGTH = 65_536;
 /** An immutable set of ids of one kind, printed as the kernel prints lists: `0-3,8`. */
 export class IdSet<Id extends number> implements Iterable<Id> {
   #ids: readonly Id[] | undefined;
+  /** What `of` was given. On a large node, sorting a few ids is faster than finding their bits. */
+  #given: Id[] | undefined;
   #text: string | undefined;
 
   private constructor(private readonly bits: bigint) {}
@@ -18,9 +20,12 @@ export class IdSet<Id extends number> implements Iterable<Id> {
   }
 
   static of<Id extends number>(ids: Iterable<Id>): IdSet<Id> {
+    const given = [...ids];
     let bits = 0n;
-    for (const id of ids) bits |= 1n << BigInt(id);
-    return new IdSet(bits);
+    for (const id of given) bits |= 1n << BigInt(id);
+    const set = new IdSet<Id>(bits);
+    set.#given = given;
+    return set;
   }
 
   static union<Id extends number>(sets: Iterable<IdSet<Id>>): IdSet<Id> {
@@ -60,6 +65,10 @@ export class IdSet<Id extends number> implements Iterable<Id> {
 
   /** In ascending order. */
   get ids(): readonly Id[] {
+    if (this.#given) {
+      this.#ids = this.#given.sort((a, b) => a - b).filter((id, at, all) => id !== all[at + 1]);
+      this.#given = undefined;
+    }
     if (!this.#ids) {
       const binary = this.bits.toString(2);
       const ids: Id[] = [];

@@ -1,21 +1,32 @@
-/**
- * `auto` minimises, in this order: the sum over tasks of the L3 caches, NUMA nodes, packages and
- * GPU neighbourhoods that hold a task's GPU but not all of its CPUs; then the sum of the kinds of
- * boundary (L3, NUMA node, package) that each task's CPUs cross.
- */
-import { cyclic, range, sum } from '../collections.ts';
+/** `auto`: cuts a step into even shares, then pairs shares, GPUs and tasks at the least distance. */
+import { cyclic, groupBy, range } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet } from '../ids/ids.ts';
+import type { CpuSet, MachineCpu } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Gpu } from '../topology/devices.ts';
-import { distance, DomainTree, type Domain } from './domains.ts';
-import { cutShares, dealShares, type Share } from './shares.ts';
+import { DomainTree } from './domains.ts';
+import { GpuSite } from './gpu-distance.ts';
+import { Layout } from './layout.ts';
+import { groupGpus, inRankOrder, pairFreely, sharesFor, type Pair, type Sites } from './pairing.ts';
+import { cutShares, type Share } from './shares.ts';
 import type { Step } from './step.ts';
 
 export interface AutoPlacement {
   readonly shares: readonly CpuSet[];
-  /** Where we chose the pairing: task i takes the GPU at `gpuOrder[i % length]` of the step's. */
+  /** Where all tasks see the step's GPUs: the order to show them in, as places in `step.gpus`. */
   readonly gpuOrder: readonly number[] | undefined;
+  /**
+   * There, each task's own, nearest first. That first one is `gpuOrder[task % length]`, unless
+   * tasks see only their own.
+   */
+  readonly ownGpus: readonly (readonly number[])[] | undefined;
+}
+
+export interface AutoOptions {
+  /** Whether each task will be shown only one GPU. */
+  readonly oneGpu?: boolean | undefined;
+  /** The cores for each task, where that is less than an even part. */
+  readonly cores?: number | undefined;
 }
 
 const trees = new WeakMap<Machine['devices'], DomainTree>();
@@ -27,63 +38,88 @@ export function domainsOf({ topology, devices }: Machine): DomainTree {
   return tree;
 }
 
-/** A GPU whose place is unknown is as near to one CPU as to any other. */
-export function domainOfGpus(tree: DomainTree, gpus: readonly Gpu[]): Domain {
-  const cpus = IdSet.union(gpus.flatMap((gpu) => gpu.cpus ?? []));
-  return cpus.isEmpty ? tree.root : tree.around(cpus);
-}
-
 export function placeAutomatically(
   machine: Machine,
   step: Step,
   mayReorder: boolean,
+  { oneGpu = false, cores }: AutoOptions = {},
 ): AutoPlacement {
-  const tree = domainsOf(machine);
-  const shares = cutShares(machine.topology, tree, step);
-  const { gpus = [], taskGpus } = step;
-  const domains = gpus.map((gpu) => domainOfGpus(tree, [gpu]));
-  // With more tasks than CPUs no pairing is good, and the search would be long.
-  const searches = mayReorder && step.tasks <= step.cpus.size;
-  const gpuOrder =
-    gpus.length === 0
-      ? undefined
-      : searches
-        ? bestOrder(tree, shares, domains, step.tasks)
-        : range(gpus.length);
-  const targets = range(step.tasks).map((task) =>
-    gpuOrder ? cyclic(domains, cyclic(gpuOrder, task)) : domainOfGpus(tree, taskGpus?.[task] ?? []),
+  const { topology } = machine;
+  const { tasks, gpus = [], taskGpus = [] } = step;
+  const layout = Layout.of(topology);
+  const sitesOf = (some: readonly Gpu[] = []) => some.map((gpu) => GpuSite.of(topology, gpu));
+  const sites = sitesOf(gpus);
+  const pairsFreely = sites.length > 0 && mayReorder;
+  const byTask = pairsFreely
+    ? []
+    : range(tasks).map((task) =>
+        sites.length > 0 ? [sites[task % sites.length]] : sitesOf(taskGpus[task]),
+      );
+  const demand = demandOf(layout, step, pairsFreely ? sites : byTask.flat());
+  const shares = cutShares({ layout, tree: domainsOf(machine) }, step, { cores, demand });
+
+  if (!pairsFreely) {
+    const dealt = sharesFor(layout, shares, byTask).map(cpusOf);
+    if (sites.length === 0) return { shares: dealt, gpuOrder: undefined, ownGpus: undefined };
+    const ownGpus = dealt.map((_, task) => [task % sites.length]);
+    return { shares: dealt, gpuOrder: range(sites.length), ownGpus };
+  }
+  const paired = pairFreely(layout, shares, sites, tasks);
+  if (tasks > sites.length && !oneGpu) return inTurn(layout, paired, sites);
+  const chosen = paired.map(({ share }) => share);
+  const pairs = inRankOrder(
+    layout,
+    tasks < sites.length && !oneGpu ? groupGpus(chosen, sites) : paired,
   );
-  return { shares: dealShares(tree, shares, targets).map((share) => share.cpus), gpuOrder };
+  return {
+    shares: pairs.map(({ share }) => cpusOf(share)),
+    gpuOrder: [...new Set([...pairs.map(({ places }) => cyclic(places, 0)), ...sites.keys()])],
+    ownGpus: pairs.map(({ places }) => places),
+  };
 }
 
-/**
- * Every GPU gets as many tasks as every other, and the first few in the order one more. Adding
- * the cheapest each time is optimal, since the cost of an assignment is a valuated matroid.
- */
-function bestOrder(
-  tree: DomainTree,
-  shares: readonly Share[],
-  gpus: readonly Domain[],
-  tasks: number,
-) {
-  const evenPart = range(Math.floor(tasks / gpus.length)).flatMap(() => gpus);
-  const favoured: number[] = [];
-  const rest = range(gpus.length);
-  while (favoured.length < tasks % gpus.length) {
-    const settled = [...evenPart, ...favoured.map((gpu) => cyclic(gpus, gpu))];
-    const choices = [...new Set(rest.map((gpu) => cyclic(gpus, gpu)))].map((domain) => {
-      const targets = [...settled, domain];
-      const dealt = dealShares(tree, shares, targets);
-      return {
-        domain,
-        far: sum(dealt.map(({ cpus }, task) => distance(cyclic(targets, task), cpus))),
-        crossings: sum(dealt.map(({ home }) => home.crossings)),
-        company: settled.filter((other) => other === domain).length,
-      };
-    });
-    choices.sort((a, b) => a.far - b.far || a.crossings - b.crossings || a.company - b.company);
-    const best = rest.findIndex((gpu) => gpus[gpu] === choices[0]?.domain);
-    favoured.push(...rest.splice(best, 1));
+/** Each task's GPUs under a placement. */
+export function gpusOfTasks(step: Step, { ownGpus }: AutoPlacement): (readonly Gpu[])[] {
+  const { gpus = [], taskGpus = [] } = step;
+  return range(step.tasks).map(
+    (task) => ownGpus?.[task]?.map((place) => cyclic(gpus, place)) ?? taskGpus[task] ?? [],
+  );
+}
+
+/** Tasks that all see one list of GPUs take them in turn, by their local rank. */
+function inTurn(layout: Layout, pairs: readonly Pair[], sites: Sites): AutoPlacement {
+  const users = groupBy(pairs, ({ places }) => cyclic(places, 0));
+  const firsts = [...users.values()].map((own) => cyclic(own, 0));
+  const busy = (place: number) => users.get(place)?.length ?? 0;
+  const gpuOrder = inRankOrder(layout, firsts)
+    .map(({ places }) => cyclic(places, 0))
+    .sort((a, b) => busy(b) - busy(a));
+  const left = groupBy(pairs.toReversed(), ({ places }) => sites[cyclic(places, 0)]);
+  const lists = gpuOrder.map((place) => [place]);
+  const ownGpus = pairs.map((_, task) => cyclic(lists, task));
+  const shares = ownGpus.map((own) =>
+    IdSet.of(left.get(sites[cyclic(own, 0)])?.pop()?.share.cpus ?? []),
+  );
+  return { shares, gpuOrder, ownGpus };
+}
+
+/** Each GPU draws its part of the tasks to the nearest CPUs that the step has. */
+function demandOf(layout: Layout, { cpus, tasks }: Step, sites: Sites) {
+  if (!sites.some(Boolean)) return undefined;
+  const nodes = [...groupBy(cpus.ids, (cpu) => layout.seatOf(cpu).node)];
+  const demand = new Map<number, number>();
+  for (const [site, { length }] of groupBy(sites, (each) => each)) {
+    const grades = nodes.map(([, own]) => site?.gradeOf(cyclic(own, 0)) ?? 0);
+    const least = Math.min(...grades);
+    const nearest = nodes.filter((_, index) => grades[index] === least);
+    const room = nearest.reduce((count, [, own]) => count + own.length, 0);
+    for (const [node] of nearest) {
+      demand.set(node, (demand.get(node) ?? 0) + (tasks * length) / sites.length / room);
+    }
   }
-  return [...favoured.sort((a, b) => a - b), ...rest];
+  return (cpu: MachineCpu) => demand.get(layout.seatOf(cpu).node) ?? 0;
+}
+
+function cpusOf({ cpus }: Share): CpuSet {
+  return IdSet.of(cpus);
 }

@@ -45,9 +45,14 @@ export class DomainTree {
     this.domains = domains;
   }
 
+  /** The smallest domain that holds one CPU. */
+  at(cpu: MachineCpu | undefined): Domain {
+    return (cpu === undefined ? undefined : this.#byCpu.get(cpu)) ?? this.root;
+  }
+
   /** The smallest domain that holds all of `cpus`. */
   around(cpus: CpuSet): Domain {
-    let domain = this.#byCpu.get(cpus.ids[0] ?? (-1 as MachineCpu)) ?? this.root;
+    let domain = this.at(cpus.ids[0]);
     while (domain.parent && !domain.cpus.contains(cpus)) domain = domain.parent;
     return domain;
   }

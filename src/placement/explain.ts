@@ -1,22 +1,25 @@
+import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { count } from '../text.ts';
 import type { Gpu } from '../topology/devices.ts';
-import { coresWithin, numaIdsOf, partsWithin, type Topology } from '../topology/topology.ts';
+import type { Topology } from '../topology/topology.ts';
 import { farness } from './gpu-distance.ts';
+import { Layout } from './layout.ts';
 
 /** One line on why `auto` put a task where it did. */
 export function explainShare(topology: Topology, cpus: CpuSet, gpus: readonly Gpu[]): string {
-  const cores = coresWithin(topology, cpus).length;
+  const layout = Layout.of(topology);
+  const cores = layout.touched('core', cpus).size;
   const size = count(cores, 'core') + (cpus.size === cores ? '' : ` (${cpus.size} threads)`);
-  return [`${size} ${extent(topology, cpus)}`, ...nearness(topology, cpus, gpus)].join(', ');
+  return [`${size} ${extent(layout, cpus)}`, ...nearness(topology, cpus, gpus)].join(', ');
 }
 
-function extent(topology: Topology, cpus: CpuSet): string {
-  const nodes = numaIdsOf(topology, cpus);
-  const packages = partsWithin(topology.packages, cpus).length;
-  if (packages > 1) return `over ${packages} sockets, as none has that many left`;
+function extent(layout: Layout, cpus: CpuSet): string {
+  const nodes = IdSet.of(layout.touched('node', cpus));
+  const sockets = layout.touched('socket', cpus).size;
+  if (sockets > 1) return `over ${sockets} sockets, as none has that many left`;
   if (nodes.size > 1) return `over NUMA nodes ${nodes}, as none has that many left`;
-  const inOneCache = topology.l3Caches.some((cache) => cache.contains(cpus));
+  const inOneCache = layout.touched('cache', cpus).size === 1;
   return `in ${inOneCache ? 'one L3 cache of ' : ''}NUMA node ${nodes}`;
 }
 

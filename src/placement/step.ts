@@ -4,6 +4,13 @@ import type { Gpu } from '../topology/devices.ts';
 /** The most tasks that one step may have on one node. */
 export const MAX_TASKS = 16_384;
 
+/** What Slurm has done with a step's tasks, and how far a site's default may change it. */
+export type SlurmBinding =
+  | { readonly kind: 'untouchable' }
+  /** All tasks may use `cpus`. That `mayBeAsked` for, with `--cpu-bind=none`. */
+  | { readonly kind: 'none'; readonly cpus: CpuSet; readonly mayBeAsked: boolean }
+  | { readonly kind: 'masks'; readonly masks: readonly CpuSet[]; readonly movable: boolean };
+
 /** One node's share of a job step. */
 export interface Step {
   readonly cpus: CpuSet;
@@ -14,6 +21,10 @@ export interface Step {
   readonly cpusPerTask?: number | undefined;
   /** `--hint=nomultithread` */
   readonly oneThreadPerCore?: boolean | undefined;
+  /** Whether its one task may be a launcher's proxy. */
+  readonly mayHoldRanks?: boolean | undefined;
+  /** Present only under a site's default. */
+  readonly slurmBinding?: SlurmBinding | undefined;
   /** The GPUs that every task sees, in their order. */
   readonly gpus?: readonly Gpu[] | undefined;
   /** Instead, each task's own, where Slurm has fixed the pairing. */

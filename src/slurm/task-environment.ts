@@ -6,8 +6,13 @@ import type { SlurmVersion } from './version.ts';
 
 export const REQUEST_VARIABLE = 'SLURM_AFFINITY_BIND';
 
+/** Lists what we set in a task, as `NAME=value` words, so that a step inside it can tell. */
+export const EXPORTS_VARIABLE = 'AFFINITY_EXPORTED';
+
 /** Step ids from here up stand for the batch, extern and interactive steps. */
 const FIRST_SPECIAL_STEP = 0xff_ff_ff_f0;
+
+const MAX_EXPORTS = 32;
 
 export type Environment = Readonly<Partial<Record<string, string>>>;
 
@@ -55,14 +60,28 @@ export class TaskEnvironment {
   /** Whether this step carries the proxies of an `mpirun`, which start the real ranks. */
   get isLauncherStep(): boolean {
     const { SLURM_EXTERNAL_LAUNCHER: marked, OMPI_TOOL_NAME: openMpi } = this.variables;
-    return marked !== undefined || openMpi !== undefined;
+    // Open MPI 4 and Intel MPI set neither, but srun --external-launcher turns memory binding off.
+    const external = this.#hasOneTaskPerNode && this.variables.SLURM_MEM_BIND_TYPE === 'none';
+    return marked !== undefined || openMpi !== undefined || external;
   }
 
   /** Before 23.11 nothing marks such a step, but each has exactly one task on every node. */
   mayBeLauncherStep(version: SlurmVersion): boolean {
-    const tasks = this.#count('SLURM_STEP_NUM_TASKS');
-    const onePerNode = tasks !== undefined && tasks === this.#count('SLURM_STEP_NUM_NODES');
-    return onePerNode && !version.atLeast('23.11');
+    return this.#hasOneTaskPerNode && !version.atLeast('23.11');
+  }
+
+  /** The variables that still have the value which we gave an enclosing task. */
+  get inheritedFromUs(): string[] {
+    const words = this.variables[EXPORTS_VARIABLE]?.split(' ', MAX_EXPORTS) ?? [];
+    return words.flatMap((word) => {
+      const [, name = '', value] = /^(\w+)=(.*)$/.exec(word) ?? [];
+      return value !== undefined && this.variables[name] === value ? [name] : [];
+    });
+  }
+
+  /** A variable as the user set it. */
+  ownValue(name: string): string | undefined {
+    return this.inheritedFromUs.includes(name) ? undefined : this.variables[name];
   }
 
   /** Where we bound the task, which outlives any state of ours. */
@@ -84,15 +103,50 @@ export class TaskEnvironment {
     return isSlurmds ? 'nothing' : 'cpu-list';
   }
 
+  /** Whether `askedOfSlurm` is certain. */
+  get knowsWhatWasAsked(): boolean {
+    return this.variables.AFFINITY_ASKED_OF_SLURM !== undefined;
+  }
+
+  /** Whether Slurm has printed its binding, or memory or threads are tied to the CPUs by number. */
+  get dependsOnSlurmsBinding(): boolean {
+    const { SLURM_MEM_BIND_TYPE: memory = '', OMP_PLACES: places = '' } = this.variables;
+    const { GOMP_CPU_AFFINITY: gnu = '', KMP_AFFINITY: intel = '' } = this.variables;
+    const pinsThreads = gnu !== '' || /^\s*[{\d]/.test(places) || intel.includes('proclist');
+    const printed = this.variables.SLURM_CPU_BIND_VERBOSE === 'verbose';
+    return printed || pinsThreads || !['', 'none'].includes(memory);
+  }
+
+  /** Whether the user has said how Slurm is to lay the tasks out on the node. */
+  get shapesSlurmsBinding(): boolean {
+    const { SLURM_DISTRIBUTION: distribution = '' } = this.variables;
+    const counts = ['THREADS_PER_CORE', 'NTASKS_PER_CORE', 'NTASKS_PER_SOCKET'];
+    return /:|plane/.test(distribution) || counts.some((name) => this.variables[`SLURM_${name}`]);
+  }
+
+  /** One where Slurm gave all tasks the same CPUs. */
+  get slurmListLength(): number {
+    return this.#entries.length;
+  }
+
   /** The CPUs to which Slurm's own list binds a task, where it has a list of CPUs. */
   slurmBinding(localId: number): CpuSet | undefined {
-    const { SLURM_CPU_BIND_TYPE: type = '', SLURM_CPU_BIND_LIST: list = '' } = this.variables;
-    const entry = cyclic((this.#slurmList ??= list.split(',')), localId);
+    const { SLURM_CPU_BIND_TYPE: type = '' } = this.variables;
+    const entry = cyclic(this.#entries, localId);
     const cpus = unlessProblem((): CpuSet | undefined => {
       if (type.endsWith('mask_cpu:')) return IdSet.parseMask(entry);
       return type.endsWith('map_cpu:') ? IdSet.parse(entry) : undefined;
     });
     return cpus?.isEmpty ? undefined : cpus;
+  }
+
+  get #entries(): string[] {
+    return (this.#slurmList ??= (this.variables.SLURM_CPU_BIND_LIST ?? '').split(','));
+  }
+
+  get #hasOneTaskPerNode(): boolean {
+    const tasks = this.#count('SLURM_STEP_NUM_TASKS');
+    return tasks !== undefined && tasks === this.#count('SLURM_STEP_NUM_NODES');
   }
 
   #count(name: string): number | undefined {

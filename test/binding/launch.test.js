@@ -50,6 +50,24 @@ test("mem_local keeps a GPU's memory allowed, and needs a cpuset or a memory pol
   );
 });
 
+test('mem_prefer needs a memory policy, and narrows no cpuset', () => {
+  expect(decide('repair,mem_prefer,map_cpu:1', { setsMemoryPolicy: true })).toEqual({
+    cpus: '1',
+    preferredMemory: '1',
+    hold: 'repair',
+    ownsCgroup: false,
+  });
+  expect(decide('mem_prefer,map_cpu:1').whyNoMemory).toContain('a TaskProlog cannot');
+  expect(() => decide('strict,mem_prefer,map_cpu:1')).toThrow('cannot apply mem_prefer');
+  const directives = formatDirectives({
+    export: {},
+    unset: [],
+    messages: [],
+    preferredMemory: '1',
+  });
+  expect(directives).toBe('memprefer 1\n');
+});
+
 test("a GOMP_CPU_AFFINITY that leaves any task's fence fails this task too", () => {
   const env = { GOMP_CPU_AFFINITY: '0 1-2:2' };
   expect(() => decide('mask_cpu:3,5', { env })).toThrow('CPU 1, outside the fence of task 1');

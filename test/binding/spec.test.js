@@ -40,6 +40,8 @@ test.each([
   ['abstract', 'needs a list to number'],
   ['abstract,map_ldom:0', 'no abstract numbers'],
   ['rank', 'retired'],
+  ['cores,near', 'near goes only with auto'],
+  ['mem_local,mem_prefer', 'exclude each other'],
   ['off,auto', 'off leaves the task to Slurm'],
   ['mem_local,off', 'off leaves the task to Slurm'],
   ['x\u001b[2J\nexport A=1', String.raw`"x\x1b[2J\x0aexport A=1"`],

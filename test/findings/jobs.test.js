@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { DomainTree } from '../../src/placement/domains.ts';
 import { reportPlan } from '../../src/findings/plan-report.ts';
-import { cutShares, dealShares } from '../../src/placement/shares.ts';
+import { placeAutomatically } from '../../src/placement/auto.ts';
 import { range } from '../../src/collections.ts';
 import { JobRecord } from '../../src/findings/job-record.ts';
 import { parseNumaMaps, remoteMemoryFinding } from '../../src/findings/memory.ts';
@@ -53,10 +52,8 @@ describe('pile-up', () => {
       ),
       fix: expect.stringContaining('affinityctl job 7 --respread'),
     });
-    const tree = new DomainTree(topology);
-    const cut = cutShares(topology, tree, { cpus: topology.online, tasks: 32 });
-    const shares = dealShares(tree, cut, Array(32).fill(tree.root));
-    expect(shares.map(({ cpus }) => String(cpus))).toEqual(range(32).map((k) => `${k},${k + 32}`));
+    const { shares } = placeAutomatically(node, { cpus: topology.online, tasks: 32 }, false);
+    expect(shares.map(String)).toEqual(range(32).map((k) => `${k},${k + 32}`));
   });
 
   test('a runtime that narrowed a good mask is named as the cause', () => {

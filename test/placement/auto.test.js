@@ -11,13 +11,13 @@ import { visibleGpus } from '../../src/slurm/task-gpus.ts';
 import {
   anyMachine,
   anySubset,
-  cpusOf,
   ids,
   machine,
   pciFiles,
   pciOf,
   SEEDED,
 } from '../support/machines.js';
+import { withGpusOn } from './gpu-machines.js';
 
 const shares = (node, step, spec = 'auto') =>
   plan(node, { ...step, cpus: ids(step.cpus) }, spec).tasks.map(({ cpus }) => String(cpus));
@@ -26,7 +26,7 @@ describe('shares', () => {
   const smt = machine('2x4x2', { order: 'split' });
   test.each([
     ['whole cores', { cpus: '0-15', tasks: 4 }, ['0-1,8-9', '2-3,10-11', '4-5,12-13', '6-7,14-15']],
-    ['no socket is crossed for a spare core', { cpus: '0-6', tasks: 3 }, ['0-1', '2-3', '4-5']],
+    ['no socket is crossed for a spare core', { cpus: '0-6', tasks: 3 }, ['0-1', '2-3', '4-6']],
     ['both sockets are used', { cpus: '0-7', tasks: 2, cpusPerTask: 1 }, ['0', '4']],
     ['cores before siblings', { cpus: '0-2,8-10', tasks: 4 }, ['0', '8', '1', '2']],
     ['nomultithread', { cpus: '0-15', tasks: 2, oneThreadPerCore: true }, ['0-3', '4-7']],
@@ -57,8 +57,11 @@ describe('shares', () => {
         const cores = (share) =>
           node.topology.cores.filter((core) => core.cpus.overlaps(share)).length;
         const each = Math.floor(cores(cpus) / tasks);
-        if (each > 0) expect(given.map(cores)).toEqual(Array(tasks).fill(each));
-        else {
+        if (each > 0) {
+          expect(given.map(cores).sort((a, b) => a - b)).toEqual(
+            range(tasks).map((task) => Math.floor((cores(cpus) + task) / tasks)),
+          );
+        } else {
           expect(given.map(({ size }) => size)).toEqual(
             Array(tasks).fill(Math.floor(cpus.size / tasks)),
           );
@@ -69,77 +72,63 @@ describe('shares', () => {
   });
 });
 
-describe('against exhaustive search', () => {
-  /** The stated cost, written afresh: GPU distance outweighs any number of crossings. */
-  function costOf({ topology, devices }, cpus, gpu) {
-    const boundaries = [
-      topology.l3Caches,
-      topology.numaNodes.map((n) => n.cpus),
-      topology.packages,
-    ];
-    const neighbourhoods = [...new Set(devices.gpus.map((one) => String(one.cpus)))].map(ids);
-    const missed = [...boundaries.flat(), ...neighbourhoods].filter(
-      (d) => gpu && d.contains(gpu.cpus) && !d.contains(cpus),
-    );
-    return (
-      missed.length * 1000 +
-      boundaries.filter((level) => !level.some((d) => d.contains(cpus))).length
-    );
-  }
+describe('NUMA nodes', () => {
+  const nodesOf = ({ topology }, cpus) =>
+    topology.numaNodes.filter((node) => node.cpus.overlaps(ids(cpus))).map(({ id }) => id);
 
-  const subsets = (items, size) =>
-    size === 0
-      ? [[]]
-      : items.flatMap((item, i) =>
-          subsets(items.slice(i + 1), size - 1).map((rest) => [item, ...rest]),
-        );
+  test.each(['1x64x2', '2x64x2', '2x48x1', '2x56x1'])(
+    'no share of %s is scraps of three',
+    (shape) => {
+      const node = machine(shape, { order: 'split', numa: 4, l3: 8 });
+      const { online, numaNodes } = node.topology;
+      for (let tasks = numaNodes.length; tasks <= 40; tasks++) {
+        const size = Math.floor(node.topology.cores.length / tasks);
+        for (const sizes of [{}, { cpusPerTask: size, oneThreadPerCore: true }]) {
+          const spans = shares(node, { cpus: String(online), tasks, ...sizes }).map(
+            (cpus) => nodesOf(node, cpus).length,
+          );
+          expect(Math.max(...spans), `${tasks} tasks`).toBeLessThanOrEqual(2);
+        }
+      }
+    },
+  );
 
-  function leastCost(node, free, size, [gpu, ...others]) {
-    const costs = subsets(free, size).map((share) => {
-      const rest = free.filter((cpu) => !share.includes(cpu));
-      return (
-        costOf(node, IdSet.of(share), gpu) +
-        (others.length === 0 ? 0 : leastCost(node, rest, size, others))
+  test('small tasks go one to a node, however uneven the nodes are', () => {
+    const node = machine('1x32x1', { order: 'linear', numa: 4 });
+    const placed = shares(node, { cpus: '0-11,16-19,24-25', tasks: 4, cpusPerTask: 2 });
+    expect(placed.map((cpus) => nodesOf(node, cpus))).toEqual([[0], [1], [2], [3]]);
+  });
+
+  test('and to both sockets before either has two', () => {
+    const node = machine('2x8x1', { order: 'linear', numa: 2 });
+    expect(shares(node, { cpus: '0-15', tasks: 2, cpusPerTask: 2 })).toEqual(['0-1', '8-9']);
+  });
+
+  test('no other pairs of cores cross fewer boundaries', () => {
+    const node = machine('2x8x1', { numa: 2, l3: 4 });
+    const { l3Caches, numaNodes, packages } = node.topology;
+    const crossings = (cpus) =>
+      [l3Caches, numaNodes.map((each) => each.cpus), packages].filter(
+        (level) => !level.some((domain) => domain.contains(cpus)),
+      ).length;
+    const least = ([first, ...rest], pairs) => {
+      if (pairs === 0) return 0;
+      if (first === undefined) return Infinity;
+      const withFirst = rest.map(
+        (other, index) =>
+          crossings(IdSet.of([first, other])) + least(rest.toSpliced(index, 1), pairs - 1),
       );
-    });
-    return Math.min(...costs);
-  }
-
-  test('auto is as good, with free and with fixed pairing', () => {
-    const options = { order: 'interleaved', numa: 2, l3: 4 };
-    const layout = cpusOf('2x8x1', options);
-    const place = fc
-      .tuple(fc.constantFrom('l3', 'node', 'socket'), fc.nat(15))
-      .map(([level, cpu]) =>
-        layout
-          .filter((other) => other[level] === layout[cpu][level])
-          .map(({ id }) => id)
-          .join(),
-      );
-    const cases = fc.record({
-      places: fc.array(place, { maxLength: 4 }),
-      cpus: fc.subarray(range(16), { minLength: 4, maxLength: 7 }),
-      tasks: fc.integer({ min: 1, max: 4 }),
-      fixed: fc.boolean(),
-    });
+      return Math.min(least(rest, pairs), ...withFirst);
+    };
     fc.assert(
-      fc.property(cases, ({ places, cpus, tasks, fixed }) => {
-        const node = machine('2x8x1', { ...options, gpus: places });
-        const { gpus } = node.devices;
-        const byRank = range(tasks).map((task) => gpus[task % gpus.length]);
-        const pairing =
-          fixed && gpus.length > 0 ? { taskGpus: byRank.map((gpu) => [gpu]) } : { gpus };
-        const result = plan(node, { cpus: IdSet.of(cpus), tasks, ...pairing }, 'auto');
-        const gpuOf = (task) => gpus[result.gpuOrder?.[task % gpus.length]] ?? byRank[task];
-        const cost = sum(result.tasks.map((task) => costOf(node, task.cpus, gpuOf(task.localId))));
-
-        const extra = tasks % gpus.length;
-        const pairings = result.gpuOrder
-          ? subsets(gpus, extra).map((favoured) => [...byRank.slice(0, tasks - extra), ...favoured])
-          : [byRank];
-        const size = Math.floor(cpus.length / tasks);
-        expect(cost).toBe(Math.min(...pairings.map((each) => leastCost(node, cpus, size, each))));
-      }),
+      fc.property(
+        fc.subarray(range(16), { minLength: 6, maxLength: 8 }),
+        fc.integer({ min: 1, max: 3 }),
+        (cpus, tasks) => {
+          const placed = shares(node, { cpus: cpus.join(), tasks, cpusPerTask: 2 });
+          expect(sum(placed.map((share) => crossings(ids(share))))).toBe(least(cpus, tasks));
+        },
+      ),
       SEEDED,
     );
   });
@@ -175,6 +164,72 @@ describe('with GPUs', () => {
     expect(codes(reportPlan(blind, { cpus: '0', tasks: 1, bind: 'auto', gpus: '0,1' }))).toEqual(
       [],
     );
+  });
+
+  const whole = (node, tasks, bind, more) =>
+    reportPlan(node, {
+      cpus: String(node.topology.online),
+      gpus: range(node.devices.gpus.length).join(),
+      tasks,
+      bind,
+      ...more,
+    });
+  const cpusIn = ({ tasks }) => tasks.map(({ cpus }) => cpus);
+
+  test("a share that covers its GPU's node in part is near it", () => {
+    const report = whole(withGpusOn('1x8x1', [3, 1], { numa: 4 }), 2, 'auto');
+    expect([cpusIn(report), report.findings]).toEqual([['4-7', '0-3'], []]);
+  });
+
+  describe('on half of the NUMA nodes', () => {
+    const node = withGpusOn('2x64x2', [3, 3, 1, 1, 7, 7, 5, 5], { order: 'split', numa: 4 });
+
+    test('auto advises near, which ends the finding', () => {
+      const { findings } = whole(node, 8, 'auto');
+      expect(findings.map(({ fix }) => fix)).toEqual(
+        Array(4).fill('export SLURM_AFFINITY_BIND=auto,near'),
+      );
+      expect(JSON.stringify(findings)).not.toContain('resubmit');
+      const report = whole(node, 8, findings[0].fix.split('=')[1]);
+      expect(report.findings).toEqual([]);
+      expect(report.tasks.map(({ numaNodes }) => numaNodes).join('')).toBe('33117755');
+      expect(cpusIn(report).map((cpus) => ids(cpus).size)).toEqual(Array(8).fill(16));
+    });
+
+    test('near is advised at once where auto would leave tasks far', () => {
+      const fixes = whole(node, 8, 'cores').findings.map(({ fix }) => fix);
+      expect(new Set(fixes)).toEqual(new Set(['export SLURM_AFFINITY_BIND=auto,near']));
+    });
+
+    test('near gives a task with several GPUs cores beside each', () => {
+      expect(whole(node, 2, 'auto,near').tasks.map(({ numaNodes }) => numaNodes)).toEqual([
+        '1,3',
+        '5,7',
+      ]);
+      expect(ids(whole(node, 1, 'auto,near').tasks[0].cpus).size).toBe(128);
+    });
+
+    test('near keeps to --cpus-per-task', () => {
+      const report = whole(node, 8, 'auto,near', { cpusPerTask: 3 });
+      expect([report.findings, ...cpusIn(report).map((cpus) => ids(cpus).size)]).toEqual([
+        [],
+        ...Array(8).fill(3),
+      ]);
+    });
+  });
+
+  test('tasks that share a GPU are neighbours, where each sees only its own', () => {
+    const { tasks } = whole(split, 8, 'auto,one_gpu');
+    expect(tasks).toMatchObject(
+      range(8).map((task) => ({ cpus: String(task), gpus: [pciOf(task >> 1)] })),
+    );
+  });
+
+  test('spare GPUs go to the tasks near them', () => {
+    const node = withGpusOn('2x8x1', [0, 0, 1, 1, 2, 2, 3, 3], { order: 'linear', numa: 2 });
+    const gpusIn = (bind) => whole(node, 4, bind).tasks.map(({ gpus }) => gpus);
+    expect(gpusIn('auto')).toEqual(range(4).map((task) => [pciOf(2 * task), pciOf(2 * task + 1)]));
+    expect(gpusIn('auto,one_gpu')).toEqual(range(4).map((task) => [pciOf(2 * task)]));
   });
 
   // The firmware tells only the NUMA node; the site's configuration adds the L3 cache.
@@ -252,10 +307,11 @@ describe('variables', () => {
       ['4-5', '6-7'].map((cpus, task) => ({
         AFFINITY_CPUS: cpus,
         AFFINITY_LOCAL_ID: String(task),
-        AFFINITY_GPUS: pciOf(task + 1),
+        AFFINITY_GPUS: [`${pciOf(1)},${pciOf(0)}`, pciOf(2)][task],
+        AFFINITY_EXPORTED: 'OMP_NUM_THREADS=1',
         AFFINITY_NIC: 'mlx5_1',
         CUDA_VISIBLE_DEVICES: '1,2,0',
-        OMP_NUM_THREADS: '2',
+        OMP_NUM_THREADS: '1',
       })),
     );
   });
@@ -263,6 +319,7 @@ describe('variables', () => {
   test('the keywords, and a thread count that the user set', () => {
     expect(exported('auto,one_gpu,omp', 1)).toMatchObject({
       CUDA_VISIBLE_DEVICES: '2',
+      OMP_NUM_THREADS: '2',
       OMP_PLACES: 'cores',
       OMP_PROC_BIND: 'spread',
     });

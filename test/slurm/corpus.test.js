@@ -63,7 +63,8 @@ test.each(CORPUS)(
           all.size,
         ]);
         const sizes = shares.map((share) => own.filter((core) => share.contains(core)).length);
-        expect(sizes).toEqual(Array(tasks).fill(Math.floor(own.length / tasks)));
+        const even = sizes.map((_, task) => Math.floor((own.length + task) / tasks));
+        expect(sizes.toSorted((a, b) => a - b)).toEqual(even);
       }
     }
 

@@ -1,3 +1,4 @@
+import { isOff } from '../../binding/spec.ts';
 import { reportPlan, type PlanReport, type PlanRequest } from '../../findings/plan-report.ts';
 import { IdSet } from '../../ids/id-set.ts';
 import type { Sources } from '../../node/discovery.ts';
@@ -26,7 +27,10 @@ function asHolder({ localId, cpus }: PlanReport['tasks'][number]): Holder {
   return { mark: '', label: `task ${localId}`, cpus: IdSet.parse(cpus) };
 }
 
-function describePlan({ cpus, abstractCpus, tasks, cpuBind, findings }: PlanReport): string[] {
+function describePlan(report: PlanReport): string[] {
+  const { spec, cpus, abstractCpus, tasks, cpuBind, findings } = report;
+  const step = `${count(tasks.length, 'task')} on machine CPUs ${cpus} (abstract ${abstractCpus})`;
+  if (isOff(spec)) return [`${step}, left to Slurm's own binding`];
   const explained = tasks.some((task) => task.reason !== undefined);
   const hasGpus = tasks.some((task) => task.gpus.length > 0);
   const rows = tasks.map((task) => [
@@ -38,7 +42,7 @@ function describePlan({ cpus, abstractCpus, tasks, cpuBind, findings }: PlanRepo
   ]);
   const last = explained ? 'why' : hasGpus ? 'GPU' : '';
   return [
-    `${count(tasks.length, 'task')} on machine CPUs ${cpus} (abstract ${abstractCpus})`,
+    step,
     '',
     ...table([['task', 'machine', 'abstract', 'NUMA', last], ...rows]),
     '',

@@ -1,6 +1,6 @@
 import { formatDirectives } from '../../binding/directives.ts';
-import type { Outcome } from '../../binding/outcome.ts';
-import { parseSpec } from '../../binding/spec.ts';
+import { LEFT_ALONE, type Outcome } from '../../binding/outcome.ts';
+import { isOff, parseSpec } from '../../binding/spec.ts';
 import { range } from '../../collections.ts';
 import type { BindRequest } from '../../launch/launch-facts.ts';
 import { GatedTask } from '../../linux/gated-task.ts';
@@ -19,6 +19,9 @@ interface Options extends OutputOptions {
 const PASSED_ON = [
   'GOMP_CPU_AFFINITY',
   'OMP_NUM_THREADS',
+  'OMP_PLACES',
+  'OMP_PROC_BIND',
+  'AFFINITY_EXPORTED',
   'CUDA_VISIBLE_DEVICES',
   'ROCR_VISIBLE_DEVICES',
   'SLURM_STEP_GPUS',
@@ -75,6 +78,7 @@ export async function run(options: Options, command: string[]): Promise<void> {
 }
 
 async function chooseBinder(spec: string): Promise<Bind> {
+  if (isOff(spec)) return () => Promise.resolve(LEFT_ALONE);
   try {
     await askDaemon('GET', '/healthz');
     return (request) => askDaemon('POST', '/v1/bindings', request);
