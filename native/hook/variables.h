@@ -44,6 +44,11 @@ static const char *const FORWARDED[] = {
     "SLURM_NTASKS_PER_SOCKET",
     "OMP_PLACES",
     "KMP_AFFINITY",
+    "UCX_NET_DEVICES",
+    "FI_VERBS_DEVICE_NAME",
+    "FI_VERBS_IFACE",
+    "FI_CXI_DEVICE_NAME",
+    "FI_TCP_IFACE",
 };
 
 static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",

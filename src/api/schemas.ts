@@ -127,6 +127,7 @@ export const PlanReply = Type.Object({
       abstractCpus: IdList,
       numaNodes: IdList,
       gpus: Type.Array(Type.String()),
+      nic: MaybeText,
       reason: MaybeText,
     }),
   ),

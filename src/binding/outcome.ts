@@ -1,10 +1,12 @@
 import type { CpuSet } from '../ids/ids.ts';
+import { NIC_VARIABLES, nicVariables } from '../placement/nics.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { EXPORTS_VARIABLE, REQUEST_VARIABLE } from '../slurm/task-environment.ts';
-import { autoVariables } from './auto-variables.ts';
+import { gpuVariables } from './gpu-variables.ts';
 import { memoryKeyword, type DecidedIntent, type Launch } from './launch.ts';
 import type { Plan } from './plan.ts';
 import type { Hold, Spec } from './spec.ts';
+import { threadVariables } from './thread-variables.ts';
 
 /** What the client has to do inside the task before the program starts. */
 export interface Instructions {
@@ -93,20 +95,37 @@ function variablesOf(
   const inherited = launch.environment.inheritedFromUs;
   const stale = inherited.length === 0 ? [] : [...inherited, EXPORTS_VARIABLE];
   if (plan.spec.flags.has('no_env')) return { export: {}, unset: stale };
-  const none = { export: {}, unset: [] };
-  const more = plan.spec.placement?.kind === 'auto' ? autoVariables(machine, launch, plan) : none;
-  const always = { AFFINITY_CPUS: String(cpus), AFFINITY_LOCAL_ID: String(launch.localId) };
-  const variables = { ...always, ...more.export, ...recordOf(more.export) };
+  const isAuto = plan.spec.placement?.kind === 'auto';
+  const gpus = isAuto ? gpuVariables(launch, plan) : { export: {}, unset: [] };
+  const tuning = {
+    ...(isAuto ? threadVariables(machine, launch, plan) : {}),
+    ...(isAuto || plan.spec.flags.has('nic') ? networkVariables(launch, plan) : {}),
+  };
+  const variables = {
+    AFFINITY_CPUS: String(cpus),
+    AFFINITY_LOCAL_ID: String(launch.localId),
+    ...gpus.export,
+    ...tuning,
+    ...recordOf(tuning),
+  };
   return {
     export: variables,
-    unset: [...more.unset, ...stale.filter((name) => !(name in variables))],
+    unset: [...gpus.unset, ...stale.filter((name) => !(name in variables))],
   };
 }
 
-/** Slurm sets the GPU variables anew for every step, and the hook clears ours by name. */
+function networkVariables({ localId, environment }: Launch, plan: Plan): Instructions['export'] {
+  const nic = plan.nicOf(localId);
+  if (!nic) return {};
+  if (!plan.spec.flags.has('nic')) return { AFFINITY_NIC: nic.name };
+  const own = Object.fromEntries(NIC_VARIABLES.map((name) => [name, environment.ownValue(name)]));
+  return { AFFINITY_NIC: nic.name, ...nicVariables(nic, own) };
+}
+
+/** What a step inside this task must not inherit. The hook clears our own variables by name. */
 function recordOf(variables: Instructions['export']): Instructions['export'] {
   const words = Object.entries(variables)
-    .filter(([name]) => /^(OMP|UCX|FI)_/.test(name))
+    .filter(([name]) => !name.startsWith('AFFINITY_'))
     .map(([name, value]) => `${name}=${value}`);
   return words.length === 0 ? {} : { [EXPORTS_VARIABLE]: words.join(' ') };
 }

@@ -1,13 +1,15 @@
 import { cyclic, range } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { placeAutomatically, type AutoPlacement } from '../placement/auto.ts';
+import { gpusOfTask, placeAutomatically, type AutoPlacement } from '../placement/auto.ts';
 import { unlessBetter } from '../placement/improve.ts';
 import { Layout } from '../placement/layout.ts';
 import { placeNear } from '../placement/near.ts';
+import { assignNics } from '../placement/nics.ts';
 import type { Step } from '../placement/step.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { canReorder } from '../slurm/task-gpus.ts';
+import type { Gpu, Nic } from '../topology/devices.ts';
 import { coresWithin, numaNodesOf, partsWithin } from '../topology/topology.ts';
 import { resolveList } from './lists.ts';
 import { withAdvice } from './refusal.ts';
@@ -26,6 +28,9 @@ export interface Plan {
   /** See `AutoPlacement`. */
   readonly gpuOrder?: AutoPlacement['gpuOrder'];
   readonly ownGpus?: AutoPlacement['ownGpus'];
+  /** A task's own GPUs, nearest first. */
+  readonly gpusOf: (localId: number) => readonly Gpu[];
+  readonly nicOf: (localId: number) => Nic | undefined;
 }
 
 /** Gives every task of the step its CPUs, or refuses with a spec that would work. */
@@ -42,7 +47,17 @@ export function plan(machine: Machine, step: Step, specText: string): Plan {
           ownGpus: undefined,
         };
   const tasks = range(step.tasks).map((localId) => ({ localId, cpus: cyclic(shares, localId) }));
-  return { spec, tasks, gpuOrder, ownGpus };
+  const gpusOf = (localId: number) => gpusOfTask(step, ownGpus, localId);
+  let nics: readonly (Nic | undefined)[] | undefined;
+  const nicOf = (localId: number) => {
+    if (machine.devices.nics.length === 0) return undefined;
+    nics ??= assignNics(
+      machine,
+      tasks.map((task) => ({ ...task, gpus: gpusOf(task.localId) })),
+    );
+    return nics[localId];
+  };
+  return { spec, tasks, gpuOrder, ownGpus, gpusOf, nicOf };
 }
 
 /** The same placement as an option that stock Slurm takes, on this node and allocation only. */

@@ -21,6 +21,7 @@ export const FLAGS = [
   'near',
   'one_gpu',
   'omp',
+  'nic',
   'no_env',
   'strict',
   'ranks',
@@ -209,6 +210,7 @@ function checkCombination({ placement, numbering, flags }: Spec): void {
   const extra = (['one_gpu', 'omp'] as const).find((flag) => flags.has(flag));
   if (extra && placement?.kind !== 'auto') throw bad(`${extra} goes only with auto`);
   if (extra && flags.has('no_env')) throw bad(`${extra} and no_env exclude each other`);
+  if (flags.has('nic') && flags.has('no_env')) throw bad('nic and no_env exclude each other');
   if (flags.has('near') && placement?.kind !== 'auto') throw bad('near goes only with auto');
   if (flags.has('mem_local') && flags.has('mem_prefer')) {
     throw bad('mem_local and mem_prefer exclude each other');

@@ -40,12 +40,7 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
   const result = plan(machine, { cpus, tasks, cpusPerTask, oneThreadPerCore, gpus }, request.bind);
   const isAuto = result.spec.placement?.kind === 'auto';
   const ordered = result.gpuOrder?.map((place) => cyclic(gpus, place)) ?? gpus;
-  // Programs pick their device by local rank.
-  const inTurn = (task: number) => (gpus.length === 0 ? [] : [task % gpus.length]);
-  const placed = result.tasks.map((task) => ({
-    ...task,
-    gpus: (result.ownGpus?.[task.localId] ?? inTurn(task.localId)).map((at) => cyclic(gpus, at)),
-  }));
+  const placed = result.tasks.map((task) => ({ ...task, gpus: result.gpusOf(task.localId) }));
   const layout = Layout.of(machine.topology);
   const findings = [
     imbalanceFinding(machine, cpus, () => tasks) ?? [],
@@ -62,6 +57,7 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
       abstractCpus: String(machine.numbering.toAbstract(task.cpus)),
       numaNodes: String(IdSet.of(layout.touched('node', task.cpus))),
       gpus: task.gpus.map((gpu) => gpu.id),
+      nic: result.nicOf(task.localId)?.name,
       reason: isAuto ? explainShare(machine.topology, task.cpus, task.gpus) : undefined,
     })),
     findings,

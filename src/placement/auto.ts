@@ -31,7 +31,7 @@ export interface AutoOptions {
 
 const trees = new WeakMap<Machine['devices'], DomainTree>();
 
-export function domainsOf({ topology, devices }: Machine): DomainTree {
+function domainsOf({ topology, devices }: Machine): DomainTree {
   const neighbourhoods = devices.gpus.flatMap((gpu) => gpu.cpus ?? []);
   const tree = trees.get(devices) ?? new DomainTree(topology, neighbourhoods);
   trees.set(devices, tree);
@@ -80,10 +80,18 @@ export function placeAutomatically(
 
 /** Each task's GPUs under a placement. */
 export function gpusOfTasks(step: Step, { ownGpus }: AutoPlacement): (readonly Gpu[])[] {
+  return range(step.tasks).map((task) => gpusOfTask(step, ownGpus, task));
+}
+
+/** Where nobody has paired them, programs pick their device by local rank. */
+export function gpusOfTask(
+  step: Step,
+  ownGpus: AutoPlacement['ownGpus'],
+  task: number,
+): readonly Gpu[] {
   const { gpus = [], taskGpus = [] } = step;
-  return range(step.tasks).map(
-    (task) => ownGpus?.[task]?.map((place) => cyclic(gpus, place)) ?? taskGpus[task] ?? [],
-  );
+  if (gpus.length === 0) return taskGpus[task] ?? [];
+  return (ownGpus?.[task] ?? [task]).map((place) => cyclic(gpus, place));
 }
 
 /** Tasks that all see one list of GPUs take them in turn, by their local rank. */

@@ -11,7 +11,8 @@ import { SlurmVersion } from '../../src/slurm/version.ts';
 import { ids, machine, numaFiles } from '../support/machines.js';
 
 describe('pile-up', () => {
-  const { topology } = machine('2x16x2', { order: 'split' });
+  const node = machine('2x16x2', { order: 'split' });
+  const { topology } = node;
   let nextTid = 1;
 
   /** A task of `[mask, threads, demand]` groups. */

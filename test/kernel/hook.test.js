@@ -37,6 +37,30 @@ describe.skipIf(!B)('as a TaskProlog', () => {
     expect(stdout).toMatch(/^(print affinityd: .*\n){3}$/);
   });
 
+  test('off binds nothing, and says nothing with the daemon away', async () => {
+    const { env } = await startDaemon({ config: `binding.default = "map_cpu:${A}"` });
+    for (const where of [env, { AFFINITY_SOCKET: join(scratch(), 'absent') }]) {
+      expect(await task({ ...where, ...taskVariables('strict,off') })).toMatchObject({
+        status: 0,
+        stdout: `Cpus_allowed_list:\t${ALL_CPUS}\n`,
+      });
+    }
+  });
+
+  test('takes back what an enclosing task was given, but not what the user changed', async () => {
+    const { stdout } = await task({
+      ...taskVariables(''),
+      AFFINITY_SOCKET: join(scratch(), 'absent'),
+      AFFINITY_EXPORTED: 'OMP_NUM_THREADS=4 nonsense OMP_PLACES=cores',
+      OMP_NUM_THREADS: 4,
+      OMP_PLACES: 'sockets',
+    });
+    expect(stdout.match(/^unset .*/gm)).toEqual([
+      'unset OMP_NUM_THREADS',
+      'unset AFFINITY_EXPORTED',
+    ]);
+  });
+
   test('leaves the step of an mpirun alone', async () => {
     const { env } = await startDaemon({ config: 'slurm.version = "22.05"' });
     const lone = { ...env, SLURM_STEP_NUM_TASKS: 2, SLURM_STEP_NUM_NODES: 2 };

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { A, B, CTL, ctl, start, startDaemon } from '../support/programs.js';
+import { A, ALL_CPUS, B, CTL, ctl, start, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
 const REPORT = [
@@ -22,6 +22,26 @@ describe.skipIf(!B).each(['a daemon', 'no daemon'])('with %s', (mode) => {
     const result = await run(['--tasks', 3, '--bind', `map_cpu:${B},${A}`, '--', ...REPORT]);
     expect(sortedLines(result)).toEqual([`0 ${B} ${B}`, `1 ${A} ${A}`, `2 ${B} ${B}`]);
   });
+
+  test('off runs the tasks as they are', async () => {
+    const result = await run(['--tasks', 2, '--bind', 'off', '--', ...REPORT]);
+    expect(sortedLines(result)).toEqual([ALL_CPUS, ALL_CPUS]);
+  });
+
+  test.runIf(existsSync('/proc/self/numa_maps'))(
+    'mem_prefer sets a policy that may spill',
+    async () => {
+      const result = await run([
+        '-n',
+        1,
+        '--bind',
+        `mem_prefer,map_cpu:${A}`,
+        'cat',
+        '/proc/self/numa_maps',
+      ]);
+      expect(result.stdout).toMatch(/^\w+ prefer:\d+ /);
+    },
+  );
 
   test('--cpus is the step that relative ids count in', async () => {
     const result = await run(['--cpus', B, '-n', 1, '--bind', 'relative,mask_cpu:1', ...REPORT]);

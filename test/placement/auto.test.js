@@ -316,6 +316,23 @@ describe('variables', () => {
     );
   });
 
+  test('nic names it to UCX and libfabric, unless the user has', () => {
+    expect(exported('cores,nic', 1)).toMatchObject({
+      AFFINITY_NIC: 'mlx5_1',
+      UCX_NET_DEVICES: 'mlx5_1:1',
+      FI_VERBS_DEVICE_NAME: 'mlx5_1',
+    });
+    const own = { UCX_NET_DEVICES: 'mlx5_0:1' };
+    expect(exported('auto,nic', 0, own)).not.toHaveProperty('UCX_NET_DEVICES');
+    const inherited = { ...own, AFFINITY_EXPORTED: 'UCX_NET_DEVICES=mlx5_0:1' };
+    expect(exported('auto,nic', 0, inherited).UCX_NET_DEVICES).toBe('mlx5_1:1');
+  });
+
+  test("a plan names each task's NIC", () => {
+    const { tasks } = reportPlan(node, { cpus: '0-7', tasks: 2, bind: 'auto', gpus: '0,1' });
+    expect(tasks.map((task) => task.nic)).toEqual(['mlx5_0', 'mlx5_1']);
+  });
+
   test('the keywords, and a thread count that the user set', () => {
     expect(exported('auto,one_gpu,omp', 1)).toMatchObject({
       CUDA_VISIBLE_DEVICES: '2',

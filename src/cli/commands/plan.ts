@@ -1,8 +1,9 @@
-import { isOff } from '../../binding/spec.ts';
+import { isOff, parseSpec } from '../../binding/spec.ts';
 import { reportPlan, type PlanReport, type PlanRequest } from '../../findings/plan-report.ts';
 import { IdSet } from '../../ids/id-set.ts';
 import type { Sources } from '../../node/discovery.ts';
 import { pictureOf, type Holder } from '../../picture/picture.ts';
+import { unlessProblem } from '../../problem.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { count, printable } from '../../text.ts';
 import { describeFindings, exitByFindings } from '../findings.ts';
@@ -15,7 +16,10 @@ interface Options extends Sources, PictureOptions, PlanRequest {
 
 export async function run(options: Options): Promise<void> {
   const oneThreadPerCore = options.hint === 'nomultithread';
-  const withDevices = options.gpus !== undefined || options.svg === true;
+  const wantsNic = unlessProblem(() => parseSpec(options.bind))?.flags.has('nic');
+  const withDevices = [options.gpus !== undefined, options.svg, options.json, wantsNic].some(
+    Boolean,
+  );
   const machine = await loadMachine(options, { withDevices });
   const report = reportPlan(machine, { ...options, oneThreadPerCore });
   const picture = () => pictureOf(reportTopology(machine), report.tasks.map(asHolder));
@@ -33,18 +37,20 @@ function describePlan(report: PlanReport): string[] {
   if (isOff(spec)) return [`${step}, left to Slurm's own binding`];
   const explained = tasks.some((task) => task.reason !== undefined);
   const hasGpus = tasks.some((task) => task.gpus.length > 0);
+  const hasNics = tasks.some((task) => task.nic !== undefined);
   const rows = tasks.map((task) => [
     String(task.localId),
     task.cpus,
     task.abstractCpus || '-',
     task.numaNodes,
+    ...(hasNics ? [printable(task.nic ?? '-')] : []),
     printable(task.reason ?? task.gpus.join()),
   ]);
   const last = explained ? 'why' : hasGpus ? 'GPU' : '';
   return [
     step,
     '',
-    ...table([['task', 'machine', 'abstract', 'NUMA', last], ...rows]),
+    ...table([['task', 'machine', 'abstract', 'NUMA', ...(hasNics ? ['NIC'] : []), last], ...rows]),
     '',
     `With stock Slurm, on these very CPUs: ${cpuBind}`,
     ...describeFindings(findings, terminalWidth()),

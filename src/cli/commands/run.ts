@@ -4,6 +4,7 @@ import { isOff, parseSpec } from '../../binding/spec.ts';
 import { range } from '../../collections.ts';
 import type { BindRequest } from '../../launch/launch-facts.ts';
 import { GatedTask } from '../../linux/gated-task.ts';
+import { NIC_VARIABLES } from '../../placement/nics.ts';
 import { Problem, unlessProblem } from '../../problem.ts';
 import { askDaemon } from '../daemon-client.ts';
 import type { OutputOptions } from '../output.ts';
@@ -22,6 +23,7 @@ const PASSED_ON = [
   'OMP_PLACES',
   'OMP_PROC_BIND',
   'AFFINITY_EXPORTED',
+  ...NIC_VARIABLES,
   'CUDA_VISIBLE_DEVICES',
   'ROCR_VISIBLE_DEVICES',
   'SLURM_STEP_GPUS',
