@@ -75,7 +75,10 @@ export async function run(options: Options, command: string[]): Promise<void> {
     }));
     console.log(JSON.stringify({ tasks: report }));
   }
-  outcomes.forEach((outcome, localId) => started[localId]?.release(formatDirectives(outcome)));
+  // A gate that hears nothing stays shut, and a task that is left alone has no directive.
+  outcomes.forEach((outcome, localId) =>
+    started[localId]?.release(formatDirectives(outcome) || '\n'),
+  );
   process.exitCode = Math.max(...(await Promise.all(started.map((task) => task.exited))));
 }
 
