@@ -1,4 +1,4 @@
-import { cyclic } from '../collections.ts';
+import { areSame, cyclic } from '../collections.ts';
 import { VISIBILITY_VARIABLES, type VisibleGpu } from '../slurm/task-gpus.ts';
 import type { Launch } from './launch.ts';
 import type { Instructions } from './outcome.ts';
@@ -14,6 +14,10 @@ export function gpuVariables(launch: Launch, plan: Plan): Pick<Instructions, 'ex
   const first = cyclic(own, 0);
   const AFFINITY_GPUS = own.map(({ gpu }) => gpu.id).join();
   const shown = plan.spec.flags.has('one_gpu') ? [first] : shownOrder(visibleGpus, ordered, own);
+  // A job that asked for nothing keeps the variables that Slurm gave it.
+  if (launch.step.slurmBinding && areSame(shown, visibleGpus)) {
+    return { export: { AFFINITY_GPUS }, unset: [] };
+  }
   const { vendor = 'nvidia' } = first.gpu;
   const names = shown.map(({ name }) => name).join();
   return {

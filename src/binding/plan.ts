@@ -42,7 +42,7 @@ export function plan(machine: Machine, step: Step, specText: string): Plan {
     spec.placement?.kind === 'auto'
       ? place(machine, fitted, spec)
       : {
-          shares: withAdvice(machine, step, spec, () => sharesOf(machine, fitted, spec)),
+          shares: withAdvice(machine, step, spec, () => sharesOf(machine, fitted, spec, step)),
           gpuOrder: undefined,
           ownGpus: undefined,
         };
@@ -95,7 +95,7 @@ function place(machine: Machine, step: Step, { flags }: Spec): AutoPlacement {
 }
 
 /** CPU sets for the tasks to take in turn. */
-function sharesOf(machine: Machine, step: Step, spec: Spec): CpuSet[] {
+function sharesOf(machine: Machine, step: Step, spec: Spec, asked: Step): CpuSet[] {
   const { placement } = spec;
   if (isList(placement)) return resolveList(machine, step.cpus, spec.numbering, placement);
   const kind = placement?.kind ?? 'none';
@@ -107,7 +107,9 @@ function sharesOf(machine: Machine, step: Step, spec: Spec): CpuSet[] {
   const shares = dealUnits(unitsOf(machine, cpus, kind), step);
   // Rounded up to whole cores, the last tasks could wrap round onto the first.
   const wraps = shares.reduce((size, share) => size + share.size, 0) > cpus.size;
-  const splits = kind === 'cores' && wraps && cpusPerTask > 1 && tasks * cpusPerTask <= cpus.size;
+  const countsThreads =
+    cpusPerTask > 1 || asked.oneThreadPerCore === true || spec.flags.has('one_thread');
+  const splits = kind === 'cores' && wraps && countsThreads && tasks * cpusPerTask <= cpus.size;
   return splits ? dealUnits(unitsOf(machine, cpus, 'threads'), step) : shares;
 }
 

@@ -19,7 +19,7 @@ export function sized(machine: Machine, step: Step, { placement, flags }: Spec):
     flags.has('one_thread') ||
     (byCore && placement?.kind === 'threads');
   // Second threads keep tasks apart where first ones are too few.
-  const oneThreadPerCore = wantsOneThread && (tasks <= cores || placement?.kind === 'cores');
+  const oneThreadPerCore = wantsOneThread && (tasks <= cores || tasks > cpus.size);
   const threads = byCore && !oneThreadPerCore ? Math.ceil(cpus.size / cores) : 1;
   const asked = step.cpusPerTask && step.cpusPerTask * threads;
   const room = Math.max(1, Math.floor((oneThreadPerCore ? cores : cpus.size) / tasks));

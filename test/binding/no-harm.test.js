@@ -163,7 +163,7 @@ describe('--cpus-per-task', () => {
         ([node, cpus, tasks], spec, cpusPerTask) => {
           const cores = node.topology.cores.filter((core) => core.cpus.overlaps(cpus)).length;
           // As in Slurm, `cores` puts more tasks than cores on whole cores all the same.
-          fc.pre(tasks <= cores || !spec.startsWith('cores'));
+          fc.pre(tasks <= cores || spec !== 'cores');
           const shares = plan(node, { cpus, tasks, cpusPerTask }, spec).tasks.map(
             (task) => task.cpus,
           );
@@ -208,6 +208,18 @@ describe("a site's default", () => {
       '4-5',
       '2-3',
       '6-7',
+    ]);
+  });
+
+  test("does not touch the GPUs' variables where their order stays", () => {
+    const [{ export: variables, unset }] = launch(flat, {
+      tasks: 2,
+      gpus: [0, 2],
+      env: slurmd('0x0F,0xF0'),
+    });
+    expect([Object.keys(variables), unset]).toEqual([
+      ['AFFINITY_CPUS', 'AFFINITY_LOCAL_ID', 'AFFINITY_GPUS'],
+      ['SLURM_AFFINITY_BIND'],
     ]);
   });
 
