@@ -66,10 +66,13 @@ async function launchTails(rigs, { scraped }) {
     const others = rigs.filter((other) => other !== rig);
     for (const other of others) other.daemon.kill('SIGSTOP');
     const pending = [];
-    const scraper = scraped && setInterval(() => pending.push(rig.fetch('/metrics')), 100);
-    const times = column(await rig.launch([rig.program('hook')], { ...REPAIR, rounds }), 'wall');
-    clearInterval(scraper);
-    await Promise.all(pending);
+    // Caught at once: an unhandled failure would end the run without removing its cgroups.
+    const scrape = () => pending.push(rig.fetch('/metrics').catch((error) => error));
+    const scraper = scraped && setInterval(scrape, 100);
+    const launching = rig.launch([rig.program('hook')], { ...REPAIR, rounds });
+    const times = column(await launching.finally(() => clearInterval(scraper)), 'wall');
+    const failure = (await Promise.all(pending)).find((answer) => answer instanceof Error);
+    if (failure) throw failure;
     for (const other of others) other.daemon.kill('SIGCONT');
     // It catches up with what it missed before its own turn.
     if (others.length > 0) await delay(200);

@@ -23,9 +23,11 @@ const builds = against === undefined ? [PROJECT] : [PROJECT, buildRevision(again
 console.log(`${availableParallelism()} CPUs, Linux ${release()}, Node ${process.version}`);
 if (against !== undefined) heading(against);
 const rigs = [];
-async function closeRigs() {
-  // The later ones may be watching the first one's cgroups.
-  while (rigs.length > 0) await rigs.pop().close();
+let closing = Promise.resolve();
+/** The later ones may be watching the first one's cgroups. An interrupt may call this twice. */
+function closeRigs() {
+  for (const rig of rigs.splice(0).reverse()) closing = closing.then(() => rig.close());
+  return closing;
 }
 process.once('SIGINT', () => closeRigs().finally(() => process.exit(130)));
 for (const name of wanted) {
