@@ -7,6 +7,7 @@ import type { Share } from '../placement/shares.ts';
 import { cyclic, groupBy, sum } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
+import { canReorder } from '../slurm/task-gpus.ts';
 import type { Gpu } from '../topology/devices.ts';
 import { numaIdsOf } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
@@ -115,7 +116,7 @@ export function gpusSplitFinding(
 
 /** The order of devices that puts each rank near its own without moving any. */
 function betterOrder(machine: Machine, tasks: readonly TaskWithGpus[], gpus: readonly Gpu[]) {
-  if (tasks.length !== gpus.length) return undefined;
+  if (tasks.length !== gpus.length || !canReorder(gpus)) return undefined;
   const { topology } = machine;
   const shares = tasks.map(({ cpus }, position) => ({ cpus: cpus.ids, position, turn: 0 }));
   const sites = gpus.map((gpu) => [GpuSite.of(topology, gpu)]);

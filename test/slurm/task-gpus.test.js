@@ -22,7 +22,7 @@ function launches(node, variables, tasks, spec = 'auto') {
   const step = { cpus: node.topology.online, tasks, gpus: visible.map(({ gpu }) => gpu) };
   const planned = plan(node, step, spec);
   return planned.tasks.map(({ localId, cpus }) => {
-    const told = gpuVariables({ localId, visibleGpus: visible }, planned);
+    const told = gpuVariables({ step, localId, visibleGpus: visible }, planned);
     return { socket: cpus.ids[0] >> 2, ...told.export, unset: told.unset };
   });
 }
