@@ -2,10 +2,25 @@
 import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { serve } from '../src/api/server.ts';
+import { tcpAccess } from '../src/api/tcp-access.ts';
+import { requireSocketPath } from '../src/api/unix-socket.ts';
 import { main } from '../src/cli/main.ts';
+import type { Config } from '../src/config.ts';
+import { SYSTEM_CLOCK } from '../src/linux/clock.ts';
+import { discoverHardware } from '../src/linux/hardware.ts';
+import { WatchedFiles } from '../src/linux/watched-files.ts';
 import { loadConfig } from '../src/node/config-file.ts';
 import { DEFAULT_CONFIG } from '../src/paths.ts';
+import { printable } from '../src/text.ts';
 import { VERSION } from '../src/version.ts';
+
+interface Options {
+  readonly config?: string;
+  readonly socket?: string;
+  readonly stateDir?: string;
+  readonly listen?: string;
+  readonly checkConfig?: boolean;
+}
 
 const program = new Command('affinityd')
   .description("Binds Slurm's tasks to CPUs and keeps them there.")
@@ -14,18 +29,27 @@ const program = new Command('affinityd')
   .option('--socket <path>', 'the Unix socket to listen on')
   .option('--listen <host:port>', 'also serve reads over TCP; a bare port means loopback')
   .option('--state-dir <dir>', 'where to keep what must survive a restart')
+  .option('--check-config', 'check the settings, and start nothing')
   .exitOverride()
-  .action(
-    async (options: { config?: string; socket?: string; stateDir?: string; listen?: string }) => {
-      const config = await loadConfig(options.config);
-      await serve({
+  .action(async (options: Options) => {
+    const disk = new WatchedFiles(SYSTEM_CLOCK);
+    const load = async (): Promise<Config> => {
+      const config = await loadConfig(options.config, disk);
+      return {
         ...config,
         socket: resolve(options.socket ?? config.socket),
         state_dir: resolve(options.stateDir ?? config.state_dir),
         http: { ...config.http, listen: options.listen ?? config.http.listen },
-      });
-    },
-  );
+      };
+    };
+    if (!options.checkConfig) return serve(load);
+    const config = await load();
+    // What else would keep the daemon from starting.
+    requireSocketPath(config.socket);
+    await tcpAccess(config.http);
+    await discoverHardware(config.topology);
+    console.log(`${printable(options.config ?? DEFAULT_CONFIG)}: the settings are valid`);
+  });
 
-// Exits without waiting for a child that is stuck in the kernel.
+// Exits without waiting for a thread or a child that is stuck in the kernel.
 void main(program).then(() => process.exit());

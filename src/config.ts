@@ -1,14 +1,18 @@
 import { Type, type Static, type TProperties } from '@sinclair/typebox';
-import { Value, ValueErrorType, type ValueError } from '@sinclair/typebox/value';
-import { parse } from 'smol-toml';
+import { Value, ValueErrorType, ValuePointer, type ValueError } from '@sinclair/typebox/value';
+import { parse, TomlError } from 'smol-toml';
 import { HOLDS, parseSpec } from './binding/spec.ts';
 import { IdSet } from './ids/id-set.ts';
 import { DEFAULT_SOCKET } from './paths.ts';
-import { blaming } from './problem.ts';
+import { messageOf, Problem } from './problem.ts';
 import { oneOf } from './schema.ts';
 import { SlurmVersion } from './slurm/version.ts';
 import { quote } from './text.ts';
 import { normalisePci } from './topology/devices.ts';
+
+/** Finding a fault's line takes a parse for each line before it. */
+const MAX_SEARCHED_LINES = 1000;
+const MAX_FAULTS = 5;
 
 const section = <Keys extends TProperties>(keys: Keys) =>
   Type.Object(keys, { additionalProperties: false, default: {} });
@@ -25,6 +29,23 @@ const seconds = (fallback?: number) =>
     description: 'a number of seconds from 0.05 to 3600',
     default: fallback,
   });
+
+const Name = Type.String({ pattern: '^[^\\s,]+$' });
+const Names = Type.Optional(
+  Type.Union([Name, Type.Array(Name, { minItems: 1 })], {
+    description: 'a name in quotes, or a list of names such as ["gpu", "debug"]',
+  }),
+);
+const Rule = Type.Object(
+  {
+    partition: Names,
+    account: Names,
+    qos: Names,
+    user: Names,
+    default: Type.String({ description: 'a spec in quotes, such as "auto" or "off"' }),
+  },
+  { additionalProperties: false },
+);
 
 /** daemon/affinityd.toml explains each key. */
 export const ConfigSchema = section({
@@ -44,6 +65,8 @@ export const ConfigSchema = section({
   binding: section({
     default: Type.Optional(Type.String()),
     cpu_bind_hold: oneOf(HOLDS, { default: 'observe' }),
+    dry_run: Type.Boolean({ default: false }),
+    rules: Type.Array(Rule, { default: [], description: 'tables, each headed [[binding.rules]]' }),
   }),
   gpu: section({
     nvml_library: Type.Optional(Type.String({ minLength: 1 })),
@@ -66,30 +89,96 @@ export const ConfigSchema = section({
 
 export type Config = Static<typeof ConfigSchema>;
 
+/** A fault names its line and its cause. */
 export function parseConfig(text: string, file: string): Config {
-  return blaming(file, () => {
-    const config = Value.Default(ConfigSchema, parse(text));
-    if (!Value.Check(ConfigSchema, config)) {
-      const errors = [...Value.Errors(ConfigSchema, config)];
-      throw new Error([...new Set(errors.map(describe))].join('; '));
-    }
-    const { version } = config.slurm;
-    if (version !== undefined) blaming('slurm.version', () => SlurmVersion.parse(version));
-    const spec = config.binding.default;
-    if (spec !== undefined) blaming('binding.default', () => parseSpec(spec));
-    for (const [pci, cpus] of Object.entries(config.gpu.locality)) {
-      if (!normalisePci(pci)) throw new Error(`gpu.locality: ${quote(pci)} is not a PCI address`);
-      blaming(`gpu.locality."${pci}"`, () => IdSet.parse(cpus));
-    }
-    return config;
+  const config = Value.Default(ConfigSchema, parseToml(text, file));
+  const faults = Value.Check(ConfigSchema, config)
+    ? faultsOfValues(config)
+    : [...Value.Errors(ConfigSchema, config)].map(faultOfShape);
+  if (faults.length === 0) return config as Config;
+  const lines = faults.slice(0, MAX_FAULTS).map(({ keys, cause }) => {
+    const line = lineOfKey(text, keys);
+    return `${line === undefined ? file : `${file}:${line}`}: ${cause}`;
   });
+  throw new Problem('unreadable-input', [...new Set(lines)].join('\n'));
 }
 
-function describe({ type, path, schema, message }: ValueError): string {
-  const key = quote(path.slice(1).replaceAll('/', '.'));
+interface Fault {
+  readonly keys: readonly string[];
+  readonly cause: string;
+}
+
+function parseToml(text: string, file: string): unknown {
+  try {
+    return parse(text);
+  } catch (error) {
+    const where = error instanceof TomlError ? `${file}:${error.line}` : file;
+    throw new Problem('unreadable-input', `${where}: ${messageOf(error).trimEnd()}`);
+  }
+}
+
+function faultOfShape({ type, path, schema, message }: ValueError): Fault {
+  const keys = [...ValuePointer.Format(path)];
+  const name = quote(keys.join('.'));
   if (type === ValueErrorType.ObjectAdditionalProperties) {
     const known = Object.keys(schema.properties as object).join(', ');
-    return `unknown key ${key} (the keys there are ${known})`;
+    return { keys, cause: `unknown key ${name} (the keys there are ${known})` };
   }
-  return `${key}: ${schema.description ? `expected ${schema.description}` : message.toLowerCase()}`;
+  const expected = schema.description ? `expected ${schema.description}` : message.toLowerCase();
+  return { keys, cause: `${name}: ${expected}` };
+}
+
+function faultsOfValues({ slurm, binding, gpu, http }: Config): Fault[] {
+  const check = (keys: string[], text: string | undefined, read: (text: string) => unknown) => {
+    try {
+      if (text !== undefined) read(text);
+      return [];
+    } catch (error) {
+      return [{ keys, cause: `${keys.join('.')}: ${messageOf(error)}` }];
+    }
+  };
+  return [
+    check(['slurm', 'version'], slurm.version, (text) => SlurmVersion.parse(text)),
+    check(['http', 'listen'], http.listen, parseListenAddress),
+    check(['binding', 'default'], binding.default, parseSpec),
+    ...binding.rules.map((rule, index) =>
+      check(['binding', 'rules', String(index), 'default'], rule.default, parseSpec),
+    ),
+    ...Object.entries(gpu.locality).map(([pci, cpus]) =>
+      check(['gpu', 'locality', pci], cpus, (text) => {
+        if (!normalisePci(pci)) throw new Error(`${quote(pci)} is not a PCI address`);
+        IdSet.parse(text);
+      }),
+    ),
+  ].flat();
+}
+
+/** A bare port means loopback. */
+export function parseListenAddress(listen: string): { host: string; port: number } {
+  const [, name = '', bracketed, digits] =
+    /^(?:(?:([^:[\]]*)|\[([^\]]+)]):)?(\d{1,5})$/.exec(listen.trim()) ?? [];
+  if (digits === undefined || Number(digits) > 65_535) {
+    throw new Problem('bad-request', `cannot listen on ${quote(listen)}: give PORT or HOST:PORT`);
+  }
+  const host = bracketed ?? (name === '' || name === 'localhost' ? '127.0.0.1' : name);
+  return { host, port: Number(digits) };
+}
+
+/** The parser keeps no places, so this is the first line after which the file has the key. */
+function lineOfKey(text: string, keys: readonly string[]): number | undefined {
+  const lines = text.split('\n', MAX_SEARCHED_LINES);
+  const pointer = keys.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
+  const index = lines.findIndex((line, last) => {
+    if (/^\s*(#|$)/.test(line)) return false;
+    try {
+      return (
+        ValuePointer.Get(parse(`${lines.slice(0, last + 1).join('\n')}\n`), pointer) !== undefined
+      );
+    } catch {
+      return false;
+    }
+  });
+  if (index >= 0) return index + 1;
+  // A key that is missing belongs to its table's line.
+  return keys.length > 1 ? lineOfKey(text, keys.slice(0, -1)) : undefined;
 }

@@ -12,6 +12,7 @@ export const PROBLEMS = {
   'too-large': { status: 413, ...UNUSABLE },
   'outside-allocation': { status: 422, ...REFUSED },
   'irregular-numbering': { status: 422, ...REFUSED },
+  'numbering-unknown': { status: 422, ...REFUSED },
   'allocation-unknown': { status: 422, ...REFUSED },
   'environment-conflict': { status: 422, ...REFUSED },
   'cannot-hold': { status: 422, ...REFUSED },
@@ -60,4 +61,10 @@ export function unlessProblem<T>(work: () => T): T | undefined {
     if (error instanceof Problem) return undefined;
     throw error;
   }
+}
+
+/** Only these fail a task. */
+export function isUsersMistake(error: unknown): boolean {
+  if (!(error instanceof Problem)) return false;
+  return PROBLEMS[error.code].status === 422 || ['bad-spec', 'forbidden'].includes(error.code);
 }

@@ -10,8 +10,11 @@ export function printable(text: string): string {
 
 /** Users' text as it appears inside a message: quoted, printable and short. */
 export function quote(text: string): string {
-  const shown = text.length > QUOTE_LIMIT ? `${text.slice(0, QUOTE_LIMIT)}...` : text;
-  return `"${printable(shown)}"`;
+  return `"${printable(clip(text, QUOTE_LIMIT))}"`;
+}
+
+export function clip(text: string, limit: number): string {
+  return text.length > limit ? `${text.slice(0, limit)}...` : text;
 }
 
 export function count(amount: number, noun: string): string {

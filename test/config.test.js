@@ -26,13 +26,13 @@ test('the example file shows every key, with a valid value', () => {
 });
 
 test.each([
-  ['sokcet = "/a"', 'my.toml: unknown key "sokcet"'],
+  ['sokcet = "/a"', 'my.toml:1: unknown key "sokcet"'],
   ['[slurm]\nnodes = "a"', 'unknown key "slurm.nodes" (the keys there are conf, node, version)'],
   ['log_level = "loud"', '"log_level": expected one of debug, info, warn, error'],
   ['socket = "api.sock"', 'expected an absolute path'],
   ['slurm.version = 24.11', 'expected a version in quotes'],
   ['slurm.version = "new"', 'not a Slurm version'],
-  ['socket = ', 'my.toml: Invalid TOML'],
+  ['socket = ', 'my.toml:1: Invalid TOML'],
 ])('refuses %j', (text, message) => {
   expect(() => parseConfig(text, 'my.toml')).toThrow(message);
 });

@@ -56,12 +56,22 @@ void SetAffinity(const Napi::CallbackInfo &info) {
 // For files of /proc and of cgroups. Undefined where the process or cgroup is gone.
 Napi::Value ReadKernelFile(const Napi::CallbackInfo &info) {
   const std::string path = info[0].As<Napi::String>();
-  std::string text;
-  const int error = ReadInto(path, text);
+  const auto [text, error] = ReadFile(path);
   if (error == 0) return Napi::String::New(info.Env(), text);
   const bool gone = error == ENOENT || error == ESRCH || error == ENODEV || error == ENOTDIR;
   if (gone) return info.Env().Undefined();
   throw SystemError(info.Env(), path.c_str(), error);
+}
+
+Napi::Value ReadFiles(const Napi::CallbackInfo &info) {
+  const size_t limit = IntArgument(info, 1);
+  return MapInBackground(info[0].As<Napi::Array>(),
+                         [limit](const std::string &path) { return ReadFile(path, limit); });
+}
+
+template <Answer (*Transform)(const std::string &)>
+Napi::Value MapEach(const Napi::CallbackInfo &info) {
+  return MapInBackground(info[0].As<Napi::Array>(), Transform);
 }
 
 Napi::Value PeerCredentials(const Napi::CallbackInfo &info) {
@@ -110,8 +120,9 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("peerHungUp", Napi::Function::New<PeerHungUp>(env));
   exports.Set("sendDatagram", Napi::Function::New<SendDatagram>(env));
   exports.Set("queryNvml", Napi::Function::New<QueryNvml>(env));
-  exports.Set("readFiles", Napi::Function::New<MapInBackground<ReadFile>::Call>(env));
-  exports.Set("groupByMask", Napi::Function::New<MapInBackground<GroupByMask>::Call>(env));
+  exports.Set("readFiles", Napi::Function::New<ReadFiles>(env));
+  exports.Set("statFiles", Napi::Function::New<MapEach<StatFile>>(env));
+  exports.Set("groupByMask", Napi::Function::New<MapEach<GroupByMask>>(env));
   return exports;
 }
 

@@ -1,40 +1,61 @@
 #pragma once
 
-// The audit's bulk reads. They run off the event loop, and cross into JavaScript once.
+// Reads of files and of threads' masks, which the audit does in bulk.
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <napi.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "background.h"
 #include "cpu_mask.h"
 
-// Returns 0, or an errno value.
-inline int ReadInto(const std::string &path, std::string &text) {
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return errno;
-  char chunk[16384];
-  ssize_t length;
-  while ((length = read(fd, chunk, sizeof chunk)) > 0) text.append(chunk, length);
-  const int error = length < 0 ? errno : 0;
-  close(fd);
-  return error;
+inline Answer ListFolder(const std::string &path) {
+  DIR *folder = opendir(path.c_str());
+  if (!folder) return {"", errno};
+  Answer answer;
+  while (const dirent *entry = readdir(folder)) {
+    if (entry->d_name[0] != '.') answer.text.append(entry->d_name).append("\n");
+  }
+  closedir(folder);
+  return answer;
 }
 
-// Empty where the file cannot be read, which mostly means that its process or cgroup is gone.
-inline std::string ReadFile(const std::string &path) {
-  std::string text;
-  return ReadInto(path, text) == 0 ? text : "";
+// A folder reads as its names, a line each. A file of more than `limit` bytes gives EFBIG.
+inline Answer ReadFile(const std::string &path, size_t limit = SIZE_MAX) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return {"", errno};
+  Answer answer;
+  char chunk[16384];
+  ssize_t length;
+  while ((length = read(fd, chunk, sizeof chunk)) > 0 && answer.text.size() + length <= limit) {
+    answer.text.append(chunk, length);
+  }
+  answer.error = length < 0 ? errno : length > 0 ? EFBIG : 0;
+  close(fd);
+  return answer.error == EISDIR ? ListFolder(path) : answer;
+}
+
+// "d" for a folder, then what changes when the file does.
+// A stat() that was linked against a new glibc would not load on RHEL 8; statx() does.
+inline Answer StatFile(const std::string &path) {
+  struct statx file;
+  if (statx(AT_FDCWD, path.c_str(), 0, STATX_BASIC_STATS, &file) != 0) return {"", errno};
+  return {(S_ISDIR(file.stx_mode) ? "d" : "") + std::to_string(file.stx_ino) + ":" +
+          std::to_string(file.stx_size) + ":" + std::to_string(file.stx_ctime.tv_sec) + "." +
+          std::to_string(file.stx_ctime.tv_nsec)};
 }
 
 // Turns a list of thread ids into one line for each mask: the mask in hexadecimal, then its
 // threads.
-inline std::string GroupByMask(const std::string &tids) {
+inline Answer GroupByMask(const std::string &tids) {
   std::vector<std::pair<CpuMask, std::string>> groups;
   CpuMask mask;
   const char *at = tids.c_str();
@@ -49,38 +70,5 @@ inline std::string GroupByMask(const std::string &tids) {
   }
   std::string lines;
   for (const auto &group : groups) lines.append(group.second).append("\n");
-  return lines;
+  return {lines};
 }
-
-// A JavaScript function from an array of strings to a promise of each one's `Transform`.
-template <std::string (*Transform)(const std::string &)>
-class MapInBackground : public Napi::AsyncWorker {
- public:
-  static Napi::Value Call(const Napi::CallbackInfo &info) {
-    const Napi::Array inputs = info[0].As<Napi::Array>();
-    std::vector<std::string> items(inputs.Length());
-    for (uint32_t i = 0; i < items.size(); i++) items[i] = inputs.Get(i).As<Napi::String>();
-    auto *worker = new MapInBackground(info.Env(), std::move(items));  // Deletes itself.
-    worker->Queue();
-    return worker->result_.Promise();
-  }
-
- private:
-  MapInBackground(Napi::Env env, std::vector<std::string> items)
-      : Napi::AsyncWorker(env), items_(std::move(items)), result_(env) {}
-
-  void Execute() override {
-    for (std::string &item : items_) item = Transform(item);
-  }
-
-  void OnOK() override {
-    Napi::Array outputs = Napi::Array::New(Env(), items_.size());
-    for (uint32_t i = 0; i < items_.size(); i++) outputs.Set(i, items_[i]);
-    result_.Resolve(outputs);
-  }
-
-  void OnError(const Napi::Error &error) override { result_.Reject(error.Value()); }
-
-  std::vector<std::string> items_;
-  Napi::Promise::Deferred result_;
-};

@@ -3,11 +3,12 @@ import { Value } from '@sinclair/typebox/value';
 import { groupBy } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { nodeOfBase } from '../slurm/cgroup-layout.ts';
 import type { Store } from '../state/journal.ts';
 
-/** Registrations whose jobs never came, as when an Epilog was missed, are dropped past this. */
-const MAX_REGISTRATIONS = 8192;
+/** Those whose jobs never came, as when an Epilog was missed, are dropped past this. */
+export const MAX_ALLOCATIONS = 8192;
 
 const Stored = Type.Object({
   job: Type.String(),
@@ -19,13 +20,14 @@ const Stored = Type.Object({
   cpus: Type.Optional(Type.String()),
   /** Slurm's indices. */
   gpus: Type.Optional(Type.String()),
-  /** Of the job's cgroup, once that has been seen. */
+  /** The job's cgroup and its inode, once that has been seen. */
+  cgroup: Type.Optional(Type.String()),
   inode: Type.Optional(Type.Integer()),
 });
 
-export type Registration = Static<typeof Stored>;
+export type StoredAllocation = Static<typeof Stored>;
 
-export function reviveRegistration(stored: unknown): Registration {
+export function reviveAllocation(stored: unknown): StoredAllocation {
   Value.Assert(Stored, stored);
   return stored;
 }
@@ -33,37 +35,42 @@ export function reviveRegistration(stored: unknown): Registration {
 /** One run of a job, as its cgroup shows it. */
 export interface JobRun {
   readonly id: string;
+  readonly path: string;
   readonly base: string;
   readonly inode: number | undefined;
 }
 
-export interface Registered {
+export interface RegisteredAllocation {
   readonly uid: number | undefined;
   readonly cpus: CpuSet | undefined;
   readonly gpus: string | undefined;
 }
 
-/** What root has told us of jobs and steps. A registration ends with that run of its job. */
+/** What root has told us of jobs and steps. Each entry ends with that run of its job. */
 export class Allocations {
+  #revision = 0;
+  readonly #changedAt = new Map<string, number>();
+  #byJob: Map<string, [string, StoredAllocation][]> | undefined;
+
+  constructor(
+    private readonly store: Store<StoredAllocation>,
+    private readonly onChange?: () => void,
+  ) {}
+
   /** Grows with every change. */
-  version = 0;
-  #byJob: Map<string, [string, Registration][]> | undefined;
+  get revision(): number {
+    return this.#revision;
+  }
 
-  constructor(private readonly store: Store<Registration>) {}
-
-  /** Adds to what is known: a site's prolog and our hook may each tell a part. */
-  register(news: Registration): void {
+  /** Adds to what is known of the same run: a site's prolog and our hook may each tell a part. */
+  register(cgroups: SlurmCgroups, news: StoredAllocation): void {
     const key = `${news.job}.${news.step ?? ''}@${news.node ?? ''}`;
     const known = this.store.entries.get(key);
-    const sameRun = known?.inode === undefined || known.inode === news.inode;
+    const presentInode = news.inode ?? (known?.cgroup ? cgroups.inode(known.cgroup) : known?.inode);
+    const sameRun = known?.inode === undefined || known.inode === presentInode;
     const given = Object.entries<unknown>(news).filter(([, value]) => value !== undefined);
-    const [oldest] = this.store.entries.keys();
-    if (oldest && this.store.entries.size >= MAX_REGISTRATIONS) this.#change(oldest);
-    this.#change(key, {
-      ...(sameRun ? known : {}),
-      ...Object.fromEntries(given),
-      job: news.job,
-    });
+    if (!known) this.#makeRoom();
+    this.#change(key, { ...(sameRun ? known : {}), ...Object.fromEntries(given), job: news.job });
   }
 
   forget(job: string, node: string | undefined): void {
@@ -71,7 +78,7 @@ export class Allocations {
     for (const [key] of ended) this.#change(key);
   }
 
-  of(run: JobRun, step?: string): Registered {
+  of(run: JobRun, step?: string): RegisteredAllocation {
     const entries = this.#entriesOf(run.id)
       .map(([, entry]) => entry)
       .filter((entry) => entry.step === step && describes(entry, run));
@@ -83,43 +90,57 @@ export class Allocations {
     };
   }
 
-  /** A list to hand to `reconcile` after the scan, so that later news is not judged by it. */
-  snapshot(): [string, Registration][] {
-    return [...this.store.entries];
-  }
-
-  /** Ties registrations to the cgroups that have come, and ends those whose cgroups have gone. */
+  /**
+   * Ties entries to the cgroups that have come, and ends those whose cgroups have gone. `runs` were
+   * read at `revision`, so they say nothing of later news.
+   */
   reconcile(
-    before: readonly [string, Registration][],
+    revision: number,
     runs: readonly (JobRun & { readonly steps: readonly { readonly name: string }[] })[],
   ): void {
     const runsById = groupBy(runs, (run) => run.id);
-    for (const [key, entry] of before) {
-      if (this.store.entries.get(key) !== entry) continue;
-      const run = runsById
-        .get(entry.job)
-        ?.find(
-          (r) => describes(entry, r) && (!entry.step || r.steps.some((s) => s.name === entry.step)),
-        );
+    for (const [key, entry] of [...this.store.entries]) {
+      if ((this.#changedAt.get(key) ?? 0) > revision) continue;
+      const hasStep = ({ steps }: (typeof runs)[number]) =>
+        !entry.step || steps.some(({ name }) => name === entry.step);
+      const run = runsById.get(entry.job)?.find((one) => describes(entry, one) && hasStep(one));
       if (entry.inode !== undefined && !run) this.#change(key);
-      else if (entry.inode === undefined && run) this.#change(key, { ...entry, inode: run.inode });
+      else if (run && entry.cgroup === undefined) {
+        this.#change(key, { ...entry, cgroup: run.path, inode: run.inode });
+      }
     }
   }
 
-  #entriesOf(job: string): [string, Registration][] {
+  /** Never at the cost of a job that runs. */
+  #makeRoom(): void {
+    if (this.store.entries.size < MAX_ALLOCATIONS) return;
+    for (const [key, { inode }] of this.store.entries) {
+      if (inode !== undefined) continue;
+      this.#change(key);
+      return;
+    }
+  }
+
+  #entriesOf(job: string): [string, StoredAllocation][] {
     this.#byJob ??= groupBy(this.store.entries, ([, entry]) => entry.job);
     return this.#byJob.get(job) ?? [];
   }
 
-  #change(key: string, entry?: Registration): void {
-    this.version++;
+  #change(key: string, entry?: StoredAllocation): void {
+    this.#revision++;
     this.#byJob = undefined;
-    if (entry) this.store.set(key, entry);
-    else this.store.delete(key);
+    if (entry) {
+      this.store.set(key, entry);
+      this.#changedAt.set(key, this.#revision);
+    } else {
+      this.store.delete(key);
+      this.#changedAt.delete(key);
+    }
+    this.onChange?.();
   }
 }
 
-function describes({ node, inode }: Registration, run: JobRun): boolean {
+function describes({ node, inode }: StoredAllocation, run: JobRun): boolean {
   return isSameNode(node, nodeOfBase(run.base)) && (inode === undefined || inode === run.inode);
 }
 

@@ -1,11 +1,10 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCpu, CpuSet } from '../ids/ids.ts';
-import { getAffinity } from '../linux/affinity.ts';
 import { unlessGone } from '../linux/files.ts';
-import type { Log } from '../log.ts';
 import { blaming, messageOf, Problem } from '../problem.ts';
 import { nodeOfBase, type StepPath } from '../slurm/cgroup-layout.ts';
 import { allocationIn } from '../slurm/scontrol.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
 import type { Allocations, JobRun } from './allocations.ts';
 import { bindThread, setCpuset } from '../enforce/apply.ts';
 import type { LiveNode, NodeView } from '../node/live-node.ts';
@@ -29,8 +28,8 @@ export class Registrar {
   constructor(
     private readonly node: LiveNode,
     private readonly allocations: Allocations,
-    private readonly writesCpusets: boolean,
-    private readonly log: Log,
+    private readonly writesCpusets: () => boolean,
+    private readonly log: ThrottledLog,
   ) {}
 
   async register(job: string, request: RegisterRequest, callerPid: number) {
@@ -40,33 +39,43 @@ export class Registrar {
     const here = cgroups.locate(callerPid)?.step;
     const ownStep = here && (await cgroups.jobId(here.job, [here])) === job ? here : undefined;
     const node = (ownStep && nodeOfBase(ownStep.job.base)) ?? request.node ?? view.slurm.nodeName;
-    const inode = ownStep && cgroups.inode(ownStep.job.path);
+    const cgroup = ownStep?.job.path;
+    const run = {
+      job,
+      node,
+      cgroup,
+      inode: cgroup === undefined ? undefined : cgroups.inode(cgroup),
+    };
 
+    const { step, uid, gpus } = request;
     const ids = abstractCpusIn(request, view, job, node);
     const cpus = ids && numbering.cpusOfCores(numbering.coresOf(ids));
-    const { step, uid, gpus } = request;
     const stepCpus = step && numbering.cpusOfCores(parse('step.cores', step.cores));
     if (cpus && stepCpus && !cpus.contains(stepCpus)) {
       throw new Problem('bad-request', `the step's CPUs, ${stepCpus}, leave the job's, ${cpus}`);
     }
-    this.allocations.register({ job, node, inode, uid, gpus, cpus: cpus?.toString() });
+    this.allocations.register(cgroups, { ...run, uid, gpus, cpus: cpus?.toString() });
     if (step) {
-      this.allocations.register({ job, node, inode, step: step.name, cpus: String(stepCpus) });
+      this.allocations.register(cgroups, { ...run, step: step.name, cpus: String(stepCpus) });
     }
     if (ownStep) await this.confine(view, ownStep, job);
     return { id: job, cpus: cpus?.toString(), abstractCpus: ids?.toString() };
   }
 
+  forget(job: string, node: string | undefined): void {
+    this.allocations.forget(job, node);
+  }
+
   /** A step that was not registered by itself has the job's CPUs. */
   registeredCpus({ cgroups }: NodeView, step: StepPath, job: string) {
-    const run: JobRun = { id: job, base: step.job.base, inode: cgroups.inode(step.job.path) };
+    const run: JobRun = { ...step.job, id: job, inode: cgroups.inode(step.job.path) };
     const jobCpus = this.allocations.of(run).cpus;
     return { jobCpus, stepCpus: this.allocations.of(run, step.name).cpus ?? jobCpus };
   }
 
   /** Never throws: a job must run without these cpusets rather than fail for them. */
   async confine(view: NodeView, step: StepPath, job: string): Promise<void> {
-    if (!this.writesCpusets) return;
+    if (!this.writesCpusets()) return;
     // One at a time, as a task must not be bound while its siblings' masks are being put back.
     await (this.#writing = this.#writing.then(async () => {
       try {
@@ -74,7 +83,12 @@ export class Registrar {
         await writeIfUnwritten(view, step.job.path, jobCpus);
         await writeIfUnwritten(view, step.userPath, stepCpus);
       } catch (error) {
-        this.log.warn({ job, cause: messageOf(error) }, "cannot write the job's cpusets");
+        this.log.write(
+          'warn',
+          { job },
+          { cause: messageOf(error) },
+          "cannot write the job's cpusets",
+        );
       }
     }));
   }
@@ -104,16 +118,16 @@ function parse<Id extends number>(field: string, text: string): IdSet<Id> {
 
 /** Before Linux 6.2 the write widens every thread's mask, undoing Slurm's own binding. */
 async function writeIfUnwritten(view: NodeView, path: string, wanted: CpuSet | undefined) {
-  const { cpusets } = view.cgroups;
+  const { cpusets, kernel } = view.cgroups;
   const cpus = wanted?.intersect(view.topology.online);
   if (!cpus || !cpusets.requested(path, 'cpus')?.isEmpty) return;
   const masks = cpusets.threadsBelow(path).map((tid) => ({
     tid,
-    mask: unlessGone(() => getAffinity(tid))?.intersect(cpus),
+    mask: unlessGone(() => kernel.getAffinity(tid))?.intersect(cpus),
   }));
   await setCpuset(cpusets, path, 'cpus', cpus);
   const stillThere = new Set(cpusets.threadsBelow(path));
   for (const { tid, mask } of masks) {
-    if (mask && !mask.isEmpty && stillThere.has(tid)) bindThread(tid, mask);
+    if (mask && !mask.isEmpty && stillThere.has(tid)) bindThread(kernel, tid, mask);
   }
 }

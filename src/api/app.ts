@@ -1,13 +1,14 @@
 import { Type } from '@sinclair/typebox';
 import fastify, { LogController, type FastifyBaseLogger, type FastifyHttpOptions } from 'fastify';
+import { MONITORING_UID } from '../service/job-queries.ts';
 import type { Services } from '../service/services.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import type { Api } from './api.ts';
 import { callerOf, userOf } from './caller.ts';
 import { SCHEMA_CONTROLLER } from './compilers.ts';
-import { sendProblem } from './errors.ts';
-import { limitUsers, MAX_BODY_BYTES, TCP_LIMITS, USER_LIMITS } from './limits.ts';
+import { errorHandler } from './errors.ts';
+import { limitUsers, MAX_BODY_BYTES, ROOT_LIMITS, TCP_LIMITS, USER_LIMITS } from './limits.ts';
 import type { Metrics } from './metrics.ts';
 import { bindingRoutes } from './routes/bindings.ts';
 import { jobChangeRoutes, jobRoutes, type ViewerOf } from './routes/jobs.ts';
@@ -28,7 +29,13 @@ export interface AppParts {
 export function buildLocalApp(parts: AppParts): Api {
   // No periodic check for slow requests: it would wake an idle node, and they cost only their user.
   const api = baseApp(parts, { connectionsCheckingInterval: NEVER_MS });
-  limitUsers(api, USER_LIMITS, (socket) => userOf(socket) || undefined, parts.metrics.countRefusal);
+  const limitsOf = (uid: number) => (uid === 0 ? ROOT_LIMITS : USER_LIMITS);
+  limitUsers(api, {
+    uidOf: userOf,
+    limitsOf,
+    turns: parts.services.turns,
+    onRefusal: parts.metrics.countRefusal,
+  });
   addAllRoutes(api, parts);
   return api;
 }
@@ -36,7 +43,12 @@ export function buildLocalApp(parts: AppParts): Api {
 /** Reads only, for monitoring. All of its clients count as one user. */
 export function buildTcpApp(parts: AppParts, access: TcpAccess): Api {
   const api = baseApp(parts, {});
-  limitUsers(api, TCP_LIMITS, () => 0, parts.metrics.countRefusal);
+  limitUsers(api, {
+    uidOf: () => MONITORING_UID,
+    limitsOf: () => TCP_LIMITS,
+    turns: parts.services.turns,
+    onRefusal: parts.metrics.countRefusal,
+  });
   api.addHook('onRequest', (request, _reply, done) => {
     done(access.refusal(request));
   });
@@ -53,7 +65,7 @@ function addAllRoutes(api: Api, parts: AppParts): void {
 
 function addReadRoutes(api: Api, parts: AppParts, viewerOf: ViewerOf): void {
   const { services, metrics } = parts;
-  nodeRoutes(api, services);
+  nodeRoutes(api, services, viewerOf);
   jobRoutes(api, services, viewerOf);
   monitoringRoutes(api, services, metrics, viewerOf);
 
@@ -69,7 +81,11 @@ function addReadRoutes(api: Api, parts: AppParts, viewerOf: ViewerOf): void {
   });
 }
 
-function baseApp({ log }: AppParts, http: FastifyHttpOptions<Api['server']>['http']): Api {
+function baseApp(
+  { services, log }: AppParts,
+  http: FastifyHttpOptions<Api['server']>['http'],
+): Api {
+  const sendProblem = errorHandler(services.throttled);
   const api: Api = fastify({
     http,
     loggerInstance: log,

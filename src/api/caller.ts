@@ -11,6 +11,7 @@ export function callerOf({ raw: { socket } }: FastifyRequest): Caller {
   return { pid, uid, hungUp: () => addon().peerHungUp(fdOf(socket)) };
 }
 
+/** -1 for a socket that is closed, or is not a Unix one. */
 export function userOf(socket: Socket): number {
   return fdOf(socket) < 0 ? -1 : addon().peerCredentials(fdOf(socket)).uid;
 }

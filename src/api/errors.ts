@@ -1,44 +1,47 @@
 import { STATUS_CODES } from 'node:http';
-import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { formatRefusal } from '../binding/directives.ts';
-import { Problem, PROBLEMS } from '../problem.ts';
+import { isUsersMistake, messageOf, Problem, PROBLEMS } from '../problem.ts';
 import { printable } from '../text.ts';
-import { wantsDirectives } from './caller.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
+import { userOf, wantsDirectives } from './caller.ts';
 
-export function sendProblem(
-  error: FastifyError | Problem,
+/** Logs an error that no handler dealt with, and answers it. */
+export function errorHandler(log: ThrottledLog) {
+  return (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+    const { code, message: detail } = asProblem(error);
+    const route = request.routeOptions.url;
+    if (code === 'internal') log.write('error', { route }, { err: error }, 'request failed');
+    else if (request.method !== 'GET' && code !== 'too-many-requests') {
+      const uid = userOf(request.raw.socket);
+      log.write('warn', { route, uid, code }, { detail }, 'request refused');
+    }
+    void reply.send(problemAnswer(error, request, reply));
+  };
+}
+
+/** Sets the status and the type, and gives the body. */
+export function problemAnswer(
+  error: unknown,
   request: FastifyRequest,
   reply: FastifyReply,
-): void {
+): string {
   const { code, message } = asProblem(error);
   const { status } = PROBLEMS[code];
-  if (code === 'internal') request.log.error({ err: error }, 'request failed');
-  else if (request.method !== 'GET' && status !== 429) {
-    request.log.info({ code, detail: message }, 'request refused');
-  }
-
   void reply.code(status);
   if (code === 'unauthorized') void reply.header('www-authenticate', 'Bearer');
   if (wantsDirectives(request)) {
+    void reply.type('text/plain');
     // Our trouble leaves the task on Slurm's binding.
-    void reply
-      .type('text/plain')
-      .send(isUsersMistake(error) ? formatRefusal(message) : printable(message));
-  } else {
-    const body = { title: STATUS_CODES[status], status, code, detail: message };
-    void reply.type('application/problem+json').send(JSON.stringify(body));
+    return isUsersMistake(error) ? formatRefusal(message) : printable(message);
   }
+  void reply.type('application/problem+json');
+  return JSON.stringify({ title: STATUS_CODES[status], status, code, detail: message });
 }
 
-function asProblem(error: FastifyError | Problem): Problem {
+function asProblem(error: unknown): Problem {
   if (error instanceof Problem) return error;
-  const { statusCode = 500, message } = error;
+  const { statusCode = 500 } = error as { statusCode?: number };
   if (statusCode >= 500) return new Problem('internal', 'the daemon failed; its log says why');
-  return new Problem(statusCode === 413 ? 'too-large' : 'bad-request', message);
-}
-
-/** Only these fail a task. */
-export function isUsersMistake(error: unknown): boolean {
-  if (!(error instanceof Problem)) return false;
-  return PROBLEMS[error.code].status === 422 || ['bad-spec', 'forbidden'].includes(error.code);
+  return new Problem(statusCode === 413 ? 'too-large' : 'bad-request', messageOf(error));
 }

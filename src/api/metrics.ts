@@ -1,11 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { RESULTS, type Launched } from '../launch/binder.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
 
-const RESULTS = ['bound', 'left_alone', 'refused', 'failed'] as const;
 const LATENCY_BUCKETS = [0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5];
-
-export type BindResult = (typeof RESULTS)[number];
 
 /** What /metrics serves: the requests counted here, and the series that each scrape reads. */
 export class Metrics {
@@ -28,15 +26,15 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  constructor(services: Services, withJobLabels: boolean) {
+  constructor(services: Services) {
     for (const result of RESULTS) this.#results.inc({ result }, 0);
     this.#add(nodeSeries(services));
     this.#add(jobSeries(services));
-    if (withJobLabels) this.#add(perJobSeries(services));
+    this.#add(perJobSeries(services));
     this.#add(daemonSeries(services));
   }
 
-  countBinding(result: BindResult, seconds: number): void {
+  countBinding(result: Launched['result'], seconds: number): void {
     this.#results.inc({ result });
     this.#latency.observe(seconds);
   }

@@ -167,6 +167,7 @@ export const HealthReply = Type.Object({
   status: oneOf(['ok', 'degraded']),
   version: Type.String(),
   problems: Type.Array(Type.String()),
+  lastAuditAgeSeconds: Type.Number({ description: 'No audit runs while there are no jobs' }),
 });
 
 export const JobPath = Closed({ id: Type.String({ pattern: '^[\\w-]{1,32}$' }) });

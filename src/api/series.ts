@@ -12,7 +12,6 @@ import {
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Services } from '../service/services.ts';
-import { isExpected } from '../topology/devices.ts';
 import type { Topology } from '../topology/topology.ts';
 import { VERSION } from '../version.ts';
 
@@ -48,20 +47,20 @@ export function nodeSeries({ node }: Services): SeriesTable {
   };
 }
 
-export function jobSeries({ monitor, node, nodeFindings }: Services): SeriesTable {
-  const tasks = () => monitor.records.flatMap(({ job }) => tasksOf(job).filter(isRunning));
+export function jobSeries({ records, jobs, auditor, node, nodeFindings }: Services): SeriesTable {
+  const tasks = () => records.all.flatMap(({ job }) => tasksOf(job).filter(isRunning));
   return {
     allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
-      monitor.records.flatMap(({ job }) => allocatedCpus(job) ?? []),
+      records.all.flatMap(({ job }) => allocatedCpus(job) ?? []),
     ),
     bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
-      tasks().flatMap(({ intended }) => intended?.cpus ?? []),
+      tasks().flatMap(({ intent }) => intent?.cpus ?? []),
     ),
-    jobs: { help: 'Running jobs.', read: () => monitor.records.length },
+    jobs: { help: 'Running jobs.', read: () => records.all.length },
     tasks: {
       help: 'Running tasks, by how their binding is held.',
       ...tally('hold', [...HOLDS, 'unbound'], () =>
-        tasks().map(({ intended }) => intended?.hold ?? 'unbound'),
+        tasks().map(({ intent }) => intent?.hold ?? 'unbound'),
       ),
     },
     gpu_tasks: {
@@ -75,26 +74,28 @@ export function jobSeries({ monitor, node, nodeFindings }: Services): SeriesTabl
       labels: ['code', 'severity'],
       read: () => [
         ...[...JOB_CODES, ...NODE_CODES].map((code): Sample => [{ code, severity: 'warning' }, 0]),
-        ...[...nodeFindings(), ...monitor.findings('monitoring')].map(
-          ({ code, severity }): Sample => [{ code, severity }, 1],
-        ),
+        ...[...nodeFindings(), ...jobs.findings('monitoring')].map(({ code, severity }): Sample => [
+          { code, severity },
+          1,
+        ]),
       ],
     },
     repairs_total: {
       help: 'Times that a task was put back in place.',
-      read: () => monitor.auditor.repairs,
+      read: () => auditor.repairs,
     },
   };
 }
 
 /** Prometheus keeps the label `job` for itself. */
-export function perJobSeries({ monitor }: Services): SeriesTable {
+export function perJobSeries({ records, config }: Services): SeriesTable {
+  const labelled = () => (config().metrics.job_labels ? records.all : []);
   return {
     job_cpus: {
       help: 'CPUs that a job holds.',
       labels: ['slurm_job'],
       read: () =>
-        monitor.records.flatMap(({ job }): Sample[] => {
+        labelled().flatMap(({ job }): Sample[] => {
           const cpus = allocatedCpus(job);
           return cpus ? [[{ slurm_job: job.id }, cpus.size]] : [];
         }),
@@ -103,15 +104,15 @@ export function perJobSeries({ monitor }: Services): SeriesTable {
       help: "A job's findings that hold now.",
       labels: ['slurm_job', 'code', 'severity'],
       read: () =>
-        monitor
-          .findings('monitoring')
+        labelled()
+          .flatMap((record) => record.findings)
           .map(({ job = '', code, severity }) => [{ slurm_job: job, code, severity }, 1]),
     },
   };
 }
 
 export function daemonSeries(services: Services): SeriesTable {
-  const { node, monitor } = services;
+  const { node, loop, config } = services;
   return {
     build_info: {
       help: 'Our version, and the Slurm version that we assume.',
@@ -122,23 +123,30 @@ export function daemonSeries(services: Services): SeriesTable {
       help: 'Whether a source of facts works.',
       labels: ['source'],
       read: () =>
-        Object.entries(healthOf(services)).map(([source, up]) => [{ source }, Number(up)]),
+        Object.entries(services.health()).map(([source, problem]) => [
+          { source },
+          Number(problem === undefined),
+        ]),
+    },
+    dry_run: {
+      help: 'Whether the node is in a dry run.',
+      read: () => Number(config().binding.dry_run),
     },
     audits_total: {
       help: 'Audits. None runs while there are no jobs.',
-      read: () => monitor.cost.audits,
+      read: () => loop.cost.audits,
     },
     audit_failures_total: {
       help: 'Audits that ended in an error.',
-      read: () => monitor.cost.failures,
+      read: () => loop.cost.failures,
     },
     audit_seconds_total: {
       help: 'Time from start to end, summed over the audits.',
-      read: () => monitor.cost.seconds,
+      read: () => loop.cost.seconds,
     },
     last_audit_timestamp_seconds: {
       help: 'When the last audit ended.',
-      read: () => (monitor.cost.lastAt ?? 0) / 1000,
+      read: () => (loop.cost.lastAt ?? 0) / 1000,
     },
     cpu_seconds_total: {
       help: "The daemon's CPU time.",
@@ -172,16 +180,4 @@ function gpuDistance(topology: Topology, { gpus, groups }: ObservedTask): string
   if (gpus.length === 0) return undefined;
   if (gpus.some((gpu) => !gpu.cpus)) return 'unknown';
   return GPU_DISTANCES[gradeOf(topology, { cpus: cpusOfGroups(groups), gpus })];
-}
-
-function healthOf({ node, understandsLayout, stateError }: Services): Record<string, boolean> {
-  const { devices, slurmError } = node.view;
-  return {
-    slurm: slurmError === undefined,
-    cgroups: understandsLayout(),
-    state: stateError() === undefined,
-    ...Object.fromEntries(
-      devices.sources.map((one) => [one.source, isExpected(one, devices.gpus)]),
-    ),
-  };
 }

@@ -1,50 +1,64 @@
 import { once } from 'node:events';
-import pino from 'pino';
 import type { Config } from '../config.ts';
-import { openServices } from '../service/services.ts';
 import { addon } from '../linux/addon.ts';
+import { within } from '../linux/clock.ts';
+import { LINUX } from '../linux/kernel.ts';
 import { activationFd, feedWatchdog, notify } from '../linux/systemd.ts';
+import { keepToReservedCores } from '../service/reserved-cores.ts';
+import { openServices } from '../service/services.ts';
 import { VERSION } from '../version.ts';
 import { buildLocalApp, buildTcpApp } from './app.ts';
 import { keepHeapSmall } from './heap.ts';
+import { openLog } from './journald.ts';
 import { Metrics } from './metrics.ts';
+import { publishSettings, Reloader } from './reloader.ts';
 import { tcpAccess } from './tcp-access.ts';
-import { askForAllTasks, claimSocketPath, listenOn } from './unix-socket.ts';
+import { TcpListener } from './tcp-listener.ts';
+import { claimSocketPath, listenOn } from './unix-socket.ts';
 
-/** Log lines are dropped past this, so that a stalled journal can never stall a launch. */
-const LOG_BUFFER_BYTES = 4 * 1024 * 1024;
-/** How long launches under way may take to finish when we are told to stop. */
+/** How long launches under way, and then the last audit, may take when we are told to stop. */
 const STOP_GRACE_MS = 3000;
 
-/** Runs the daemon until it is told to stop. */
-export async function serve(config: Config): Promise<void> {
+/** Runs the daemon until it is told to stop. `load` reads its settings, now and at each reload. */
+export async function serve(load: () => Promise<Config>): Promise<void> {
   keepHeapSmall();
-  const log = pino(
-    { level: config.log_level, base: null, formatters: { level: (level) => ({ level }) } },
-    pino.destination({ sync: false, maxLength: LOG_BUFFER_BYTES }),
-  );
   const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+  // Until there is something to reload, the signal would kill us.
+  process.on('SIGHUP', () => undefined);
+  const config = await load();
+  const log = openLog(config.log_level);
+  // A bug in one job's background work must not end the binding of all.
+  process.on('unhandledRejection', (err) => {
+    log.error({ err }, 'background work failed');
+  });
   // Better to fail now than at the first launch.
   addon();
 
   const access = await tcpAccess(config.http);
   const fd = activationFd();
   if (fd === undefined) await claimSocketPath(config.socket);
-  const services = await openServices(config, log);
-  const parts = { services, metrics: new Metrics(services, config.metrics.job_labels), log };
-  const tcp = access && buildTcpApp(parts, access);
-  const listen = access && (await tcp?.listen({ host: access.host, port: access.port }));
+  const core = await openServices(config, LINUX, log);
+  core.node.follow(keepToReservedCores(LINUX, process.pid, log));
+  const reloader = new Reloader(core, load, log);
+  const health = () => ({
+    ...core.health(),
+    settings: reloader.error,
+    ...(tcp && { tcp: tcp.error }),
+  });
+  const services = { ...core, health };
+  const parts = { services, metrics: new Metrics(services), log };
+  const tcpApp = access && buildTcpApp(parts, access);
+  const tcp: TcpListener | undefined = tcpApp && new TcpListener(tcpApp.server, access, core);
+  await tcpApp?.ready();
+  await tcp?.listen();
   const app = buildLocalApp(parts);
   await app.ready();
-  await askForAllTasks(config.socket, actsOnAllTasks(config));
+  await publishSettings(config);
   await listenOn(app.server, fd ?? config.socket);
 
-  process.on('SIGHUP', () => {
-    services.reload().catch((err: unknown) => {
-      log.error({ err }, 'cannot read the node again; keeping what was known');
-    });
-  });
-  log.info({ version: VERSION, socket: config.socket, listen }, 'ready');
+  process.on('SIGHUP', () => void reloader.reload());
+  const dryRun = config.binding.dry_run;
+  log.info({ version: VERSION, socket: config.socket, listen: tcp?.url, dryRun }, 'ready');
   notify('READY=1');
   feedWatchdog((err) => {
     log.warn({ err }, 'cannot reach the watchdog');
@@ -52,16 +66,9 @@ export async function serve(config: Config): Promise<void> {
 
   await stopRequested;
   notify('STOPPING=1');
-  tcp?.server.close().closeAllConnections();
-  setTimeout(() => {
-    app.server.closeAllConnections();
-  }, STOP_GRACE_MS).unref();
-  await once(app.server.close(), 'close');
-  await services.close();
+  tcp?.close();
+  await within(LINUX.clock, STOP_GRACE_MS, once(app.server.close(), 'close'));
+  app.server.closeAllConnections();
+  await within(LINUX.clock, STOP_GRACE_MS, services.close());
   log.info('stopped; running tasks keep their bindings');
-}
-
-function actsOnAllTasks({ binding, cgroup }: Config): boolean {
-  const binds = binding.default !== undefined || binding.cpu_bind_hold !== 'observe';
-  return binds || cgroup.write_allocations;
 }

@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { isIP } from 'node:net';
 import { hostname } from 'node:os';
 import type { FastifyRequest } from 'fastify';
-import type { Config } from '../config.ts';
+import { parseListenAddress, type Config } from '../config.ts';
 import { readText } from '../linux/files.ts';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
@@ -23,13 +23,7 @@ export async function tcpAccess({
   hosts,
 }: Config['http']): Promise<TcpAccess | undefined> {
   if (listen === undefined) return undefined;
-  const [, name, bracketed, digits] =
-    /^(?:(?:([^:[\]]*)|\[([^\]]+)]):)?(\d{1,5})$/.exec(listen.trim()) ?? [];
-  if (digits === undefined || Number(digits) > 65_535) {
-    throw new Problem('bad-request', `cannot listen on ${quote(listen)}: give PORT or HOST:PORT`);
-  }
-  const host =
-    bracketed ?? (name === undefined || name === '' || name === 'localhost' ? '127.0.0.1' : name);
+  const { host, port } = parseListenAddress(listen);
   const token = token_file === undefined ? undefined : (await readText(token_file)).trim();
   if (token === undefined && host !== '::1' && !(isIP(host) && host.startsWith('127.'))) {
     throw new Problem(
@@ -65,7 +59,7 @@ export async function tcpAccess({
       ? undefined
       : new Problem('forbidden', 'TCP is read-only');
   };
-  return { host, port: Number(digits), refusal };
+  return { host, port, refusal };
 }
 
 function digest(text: string): Buffer {

@@ -10,12 +10,18 @@ const BACKLOG = 4096;
 /** The size of sockaddr_un.sun_path, less its NUL. Node would silently cut a longer path. */
 const MAX_PATH_BYTES = 107;
 
+export function requireSocketPath(path: string): void {
+  if (Buffer.byteLength(path) <= MAX_PATH_BYTES) return;
+  throw new Problem(
+    'bad-request',
+    `cannot listen on ${path}: it is longer than ${MAX_PATH_BYTES} bytes`,
+  );
+}
+
 /** Makes the socket's folder and removes a dead daemon's socket, but never a living one's. */
 export async function claimSocketPath(path: string): Promise<void> {
   const refuse = (why: string) => new Problem('bad-request', `cannot listen on ${path}: ${why}`);
-  if (Buffer.byteLength(path) > MAX_PATH_BYTES) {
-    throw refuse(`it is longer than ${MAX_PATH_BYTES} bytes`);
-  }
+  requireSocketPath(path);
   await mkdir(dirname(path), { recursive: true, mode: 0o755 });
   const existing = await lstat(path).catch(ignoreGone);
   if (!existing) return;

@@ -1,91 +1,87 @@
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { Value } from '@sinclair/typebox/value';
+import { Type } from '@sinclair/typebox';
 import { JobSchema, type JobReport } from '../findings/job-report.ts';
-import type { Log } from '../log.ts';
-import { messageOf } from '../problem.ts';
-import { STATE_FORMAT } from '../state/journal.ts';
+import { mergeReports } from '../findings/job-runs.ts';
+import { Serial } from '../serial.ts';
+import { JsonFolder } from '../state/json-folder.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
 
+/** For each user, and apart from those, for each user's runs outside Slurm. */
 export const KEPT_JOBS = 1000;
+export const KEPT_RUNS = 100;
+/** Past this, whoever has the most loses their oldest. */
+const KEPT_IN_ALL = 10_000;
+
+const Stored = Type.Object({ job: JobSchema });
 
 /** The last jobs that ended here. They stay on disk, a file each, so that they cost no memory. */
 export class History {
-  #saving: Promise<void> = Promise.resolve();
+  readonly #files: JsonFolder<typeof Stored>;
+  readonly #serial = new Serial();
+  /** The ids that count against each quota, oldest first. */
+  readonly #quotas = new Map<string, Set<string>>();
+  /** Those that are on their way to the disk. */
+  readonly #unsaved = new Map<string, Promise<unknown>>();
+  #isClosing = false;
 
-  private constructor(
-    private readonly folder: string,
-    /** Oldest first. */
-    private readonly ids: Set<string>,
-    private readonly log: Log,
-  ) {}
+  constructor(folder: string, log: ThrottledLog) {
+    this.#files = new JsonFolder(folder, Stored, log);
+    // Start-up does not wait for this, and neither does a question.
+    void this.#serial.run(async () => {
+      for (const id of await this.#files.names()) {
+        if (this.#isClosing) return;
+        this.#count((await this.#files.read(id))?.job ?? { id });
+      }
+    });
+  }
 
-  static async open(folder: string, log: Log): Promise<History> {
-    const names = await readdir(folder).catch(() => []);
-    const files = await Promise.all(
-      names
-        .filter((name) => name.endsWith('.json'))
-        .map(async (name) => ({
-          id: name.slice(0, -'.json'.length),
-          time: (await stat(join(folder, name)).catch(() => undefined))?.mtimeMs ?? 0,
-        })),
-    );
-    return new History(
-      folder,
-      new Set(files.sort((a, b) => a.time - b.time).map((f) => f.id)),
-      log,
-    );
+  get error(): string | undefined {
+    return this.#files.error;
   }
 
   async get(id: string): Promise<JobReport | undefined> {
-    await this.#saving;
-    return this.#read(id);
+    await this.#unsaved.get(id);
+    return (await this.#files.read(id))?.job;
   }
 
-  /** A job without a cgroup between its steps ends once for each; `merge` joins the parts. */
-  add(job: JobReport, merge: (earlier: JobReport) => JobReport): void {
-    this.#saving = this.#saving
-      .then(async () => {
-        const earlier = await this.#read(job.id);
-        await this.#write(earlier && earlier.uid === job.uid ? merge(earlier) : job);
-      })
-      .catch((error: unknown) => {
-        this.log.error({ job: job.id, cause: messageOf(error) }, "cannot save the job's history");
-      });
+  /** False if it could not be saved. */
+  add(report: JobReport): Promise<boolean> {
+    const { id } = report;
+    const saved = this.#serial.run(async () => {
+      const job = mergeReports((await this.#files.read(id))?.job, report);
+      const isSaved = await this.#files.write(id, { job });
+      if (this.#unsaved.get(id) === saved) this.#unsaved.delete(id);
+      if (isSaved) await this.#evict(this.#count(job), isRun(id) ? KEPT_RUNS : KEPT_JOBS);
+      return isSaved;
+    });
+    this.#unsaved.set(id, saved);
+    return saved;
   }
 
   close(): Promise<void> {
-    return this.#saving;
+    this.#isClosing = true;
+    return this.#serial.idle();
   }
 
-  async #write(job: JobReport): Promise<void> {
-    const draft = join(this.folder, 'draft');
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
-    await writeFile(draft, JSON.stringify({ format: STATE_FORMAT, job }), { mode: 0o600 });
-    await rename(draft, this.#fileOf(job.id));
-    this.ids.delete(job.id);
-    this.ids.add(job.id);
-    for (const oldest of this.ids) {
-      if (this.ids.size <= KEPT_JOBS) break;
-      this.ids.delete(oldest);
-      await rm(this.#fileOf(oldest), { force: true });
-    }
+  #count({ id, uid }: Pick<JobReport, 'id' | 'uid'>): Set<string> {
+    for (const ids of this.#quotas.values()) ids.delete(id);
+    const quota = `${String(uid)} ${String(isRun(id))}`;
+    const ids = this.#quotas.get(quota) ?? new Set();
+    this.#quotas.set(quota, ids.add(id));
+    return ids;
   }
 
-  async #read(id: string): Promise<JobReport | undefined> {
-    if (!this.ids.has(id)) return undefined;
-    try {
-      const text = await readFile(this.#fileOf(id), 'utf8');
-      const { format, job } = JSON.parse(text) as { format?: unknown; job?: unknown };
-      if (format !== STATE_FORMAT) throw new Error(`its format, ${String(format)}, is unknown`);
-      Value.Assert(JobSchema, job);
-      return job;
-    } catch (error) {
-      this.log.warn({ job: id, cause: messageOf(error) }, "cannot read the job's history");
-      return undefined;
-    }
+  async #evict(own: Set<string>, limit: number): Promise<void> {
+    const all = [...this.#quotas.values()];
+    const isFull = all.reduce((total, ids) => total + ids.size, 0) > KEPT_IN_ALL;
+    const largest = all.reduce((most, ids) => (ids.size > most.size ? ids : most), own);
+    const ids = own.size > limit ? own : isFull ? largest : undefined;
+    const [oldest] = ids ?? [];
+    if (oldest === undefined) return;
+    ids?.delete(oldest);
+    await this.#files.remove(oldest);
   }
+}
 
-  #fileOf(id: string): string {
-    return join(this.folder, `${id}.json`);
-  }
+function isRun(id: string): boolean {
+  return id.startsWith('run-');
 }

@@ -1,44 +1,50 @@
+import type { Intent } from '../binding/intent.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { getAffinity, setAffinity } from '../linux/affinity.ts';
 import type { Hierarchy, Resource, ResourceSet } from '../linux/cgroups.ts';
 import { unlessGone } from '../linux/files.ts';
-import { isAlive, listThreads } from '../linux/procfs.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { isAlive, listThreads, type ProcessId } from '../linux/procfs.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { messageOf, Problem } from '../problem.ts';
-import type { Intent } from './intents.ts';
 
-type Undo = () => unknown;
+export type Undo = () => unknown;
 
 /**
  * Cpuset first, affinity second, and both read back: a cpuset write can reset affinity, and
  * either can be cut down without an error. On any failure the task is left as it was.
  */
-export async function applyIntent(
-  cpusets: Hierarchy,
-  intent: Intent,
+export function applyIntent(
+  { cpusets, kernel }: SlurmCgroups,
+  intent: Intent & ProcessId & { readonly cgroup: string },
   hasThreads: boolean,
-  /** Throws if the binding is no longer wanted, once the slow writes are done. */
+  /** Throws if the binding is no longer wanted. */
   confirm?: () => void,
 ): Promise<void> {
   const { cgroup, cpus, memory } = intent;
-  const undoCpusets: Undo[] = [];
-  const undoMasks: Undo[] = [];
-  try {
-    const threads = hasThreads ? listThreads(intent.pid) : [intent.pid];
-    for (const tid of threads) {
-      const before = unlessGone(() => getAffinity(tid));
-      if (before) undoMasks.push(() => isAlive(intent) && bindThread(tid, before));
-    }
+  return allOrNothing(async (undoCpusets, undoMasks) => {
+    const threads = hasThreads ? listThreads(kernel, intent.pid) : [intent.pid];
+    const restoreMasks = rememberMasks(kernel, threads);
+    undoMasks.push(() => {
+      if (isAlive(kernel, intent)) restoreMasks();
+    });
     if (intent.hold === 'fence') await setCpuset(cpusets, cgroup, 'cpus', cpus, undoCpusets);
     if (intent.ownsCgroup && memory) await setCpuset(cpusets, cgroup, 'mems', memory, undoCpusets);
 
     if (undoCpusets.length > 0) confirm?.();
-    if (!isAlive(intent)) throw new Error('the process has exited');
-    for (const tid of threads) {
-      const granted = bindThread(tid, cpus) ?? cpus;
-      if (!granted.equals(cpus)) throw new Error(`asked for CPU ${cpus} and got ${granted}`);
-    }
+    if (!isAlive(kernel, intent)) throw new Error('the process has exited');
+    bindThreads(kernel, threads, cpus);
+    // A caller that gives up from here on sees the new mask, and says so.
+    confirm?.();
+  });
+}
+
+/** Runs `work`. If it fails, undoes the cpusets that it wrote and then the masks that it set. */
+export async function allOrNothing(work: (cpusets: Undo[], masks: Undo[]) => Promise<void>) {
+  const [cpusets, masks]: [Undo[], Undo[]] = [[], []];
+  try {
+    await work(cpusets, masks);
   } catch (error) {
-    for (const undo of [...undoCpusets, ...undoMasks]) {
+    for (const undo of [...cpusets.reverse(), ...masks]) {
       // What cannot be undone has mostly exited; the first error is the one to report.
       await Promise.resolve()
         .then(undo)
@@ -49,11 +55,33 @@ export async function applyIntent(
   }
 }
 
+/** Gives the function that puts the threads' present masks back, as far as the kernel lets it. */
+export function rememberMasks(kernel: Kernel, tids: readonly number[]): () => void {
+  const masks = tids.map((tid) => ({ tid, mask: unlessGone(() => kernel.getAffinity(tid)) }));
+  return () => {
+    for (const { tid, mask } of masks) {
+      try {
+        if (mask) kernel.setAffinity(tid, mask);
+      } catch {
+        // One thread that has gone, or refuses, must not keep the others from their masks.
+      }
+    }
+  };
+}
+
+/** Throws unless each thread that still exists was granted just these CPUs. */
+export function bindThreads(kernel: Kernel, tids: readonly number[], cpus: CpuSet): void {
+  for (const tid of tids) {
+    const granted = bindThread(kernel, tid, cpus) ?? cpus;
+    if (!granted.equals(cpus)) throw new Error(`asked for CPU ${cpus} and got ${granted}`);
+  }
+}
+
 /** Returns what the kernel granted, or undefined where the thread has exited. */
-export function bindThread(tid: number, cpus: CpuSet): CpuSet | undefined {
+export function bindThread(kernel: Kernel, tid: number, cpus: CpuSet): CpuSet | undefined {
   return unlessGone(() => {
-    setAffinity(tid, cpus);
-    return getAffinity(tid);
+    kernel.setAffinity(tid, cpus);
+    return kernel.getAffinity(tid);
   });
 }
 

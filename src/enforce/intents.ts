@@ -1,43 +1,100 @@
 import { Type } from '@sinclair/typebox';
 import { Value } from '@sinclair/typebox/value';
-import { HOLDS, type Hold } from '../binding/spec.ts';
+import type { Intent } from '../binding/intent.ts';
+import { HOLDS } from '../binding/spec.ts';
 import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet, NumaSet } from '../ids/ids.ts';
-import type { ProcessId } from '../linux/procfs.ts';
+import type { CpuSet } from '../ids/ids.ts';
+import { unlessGone } from '../linux/files.ts';
+import { readStartTime } from '../linux/procfs.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import type { Log } from '../log.ts';
 import { oneOf } from '../schema.ts';
-import type { Store } from '../state/journal.ts';
+import { STORED_TASK_ID, TaskStore, type TaskId } from '../state/task-store.ts';
+import { applyIntent, setCpuset, type Undo } from './apply.ts';
 
-/** Where a task, with all the processes that it starts, is meant to run. It ends with the task. */
-export interface Intent extends ProcessId {
-  readonly uid: number;
-  readonly localId: number;
-  readonly cpus: CpuSet;
-  readonly memory?: NumaSet | undefined;
-  readonly hold: Hold;
-  readonly whyNotFenced?: string | undefined;
+/** The intent of one task, with all the processes that it starts. */
+export interface TaskIntent extends Intent, TaskId {
   /** False from before the first write until the kernel has been read back. */
   readonly applied: boolean;
   /** Its cgroup in the cpuset hierarchy. */
   readonly cgroup: string;
-  /** Whether we write to that cgroup, which we do only where it is this task's alone. */
-  readonly ownsCgroup: boolean;
-  /** The job's id, or `run-PID` after its parent where it is in no job's cgroup. */
-  readonly job: string;
-  /** The cgroup of its step, if it is in one. */
-  readonly step?: string | undefined;
   /** The CPUs that it was planned in, where those were the whole step's. */
   readonly stepCpus?: CpuSet | undefined;
 }
 
-/** By pid. */
-export type Intents = Store<Intent>;
+/** The only writer of intents. Each change to one goes to the kernel with it, or is undone. */
+export class Intents extends TaskStore<TaskIntent> {
+  /** `confirm` throws if the binding is no longer wanted. */
+  async bind(
+    cgroups: SlurmCgroups,
+    wanted: Omit<TaskIntent, 'applied'>,
+    hasThreads: boolean,
+    confirm?: () => void,
+  ): Promise<void> {
+    const previous = this.get(wanted.pid);
+    const intent = { ...wanted, applied: false };
+    confirm?.();
+    // Saved before the first write, so that a restart knows whose cpuset this is.
+    this.put(intent.pid, intent);
+    try {
+      await applyIntent(cgroups, intent, hasThreads, confirm);
+    } catch (error) {
+      this.put(intent.pid, previous);
+      throw error;
+    }
+    this.put(intent.pid, { ...intent, applied: true });
+  }
+
+  /** Lets a task use more CPUs, and moves no thread. Adds to `undo` what takes that back. */
+  async widen(
+    cgroups: SlurmCgroups,
+    intent: TaskIntent,
+    more: CpuSet,
+    undo: Undo[],
+  ): Promise<void> {
+    const { pid, hold, cgroup } = intent;
+    const [previous, cpus] = [this.get(pid), intent.cpus.union(more)];
+    this.put(pid, { ...intent, cpus });
+    undo.push(() => {
+      this.put(pid, previous);
+    });
+    if (hold === 'fence') await setCpuset(cgroups.cpusets, cgroup, 'cpus', cpus, undo);
+  }
+
+  /**
+   * At start-up. It moves nothing: a task whose binding was cut short has been told where it is,
+   * and is running. That binding is kept only if it had already taken effect.
+   */
+  recover(cgroups: SlurmCgroups, log: Log): void {
+    const setAside: number[] = [];
+    for (const intent of this.all()) {
+      const { pid } = intent;
+      const startTime = readStartTime(cgroups.kernel, pid);
+      // The first audit puts a task that has ended into its job's history.
+      if (startTime === undefined) continue;
+      const isSame =
+        startTime === intent.startTime && cgroups.locate(pid)?.cpusetPath === intent.cgroup;
+      if (isSame && intent.applied) continue;
+      const isKept = isSame && tookEffect(cgroups, intent);
+      this.put(pid, isKept ? { ...intent, applied: true } : undefined);
+      if (!isKept) setAside.push(pid);
+    }
+    if (setAside.length === 0) return;
+    log.info({ pids: setAside }, 'intents set aside: never applied, or the pid was reused');
+  }
+}
+
+function tookEffect({ kernel, cpusets }: SlurmCgroups, { pid, hold, cgroup, cpus }: TaskIntent) {
+  const actual =
+    hold === 'fence'
+      ? cpusets.requested(cgroup, 'cpus')
+      : unlessGone(() => kernel.getAffinity(pid));
+  return actual?.equals(cpus) ?? false;
+}
 
 const IdList = Type.String({ minLength: 1 });
 const Stored = Type.Object({
-  pid: Type.Integer({ minimum: 1 }),
-  startTime: Type.Integer(),
-  uid: Type.Integer(),
-  localId: Type.Integer(),
+  ...STORED_TASK_ID,
   cpus: IdList,
   memory: Type.Optional(IdList),
   hold: oneOf(HOLDS),
@@ -45,12 +102,10 @@ const Stored = Type.Object({
   applied: Type.Boolean(),
   cgroup: Type.String(),
   ownsCgroup: Type.Boolean(),
-  job: Type.String(),
-  step: Type.Optional(Type.String()),
   stepCpus: Type.Optional(IdList),
 });
 
-export function reviveIntent(stored: unknown): Intent {
+export function reviveIntent(stored: unknown): TaskIntent {
   Value.Assert(Stored, stored);
   const { cpus, memory, stepCpus } = stored;
   return {

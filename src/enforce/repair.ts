@@ -1,84 +1,95 @@
 import type { Obstacle } from '../findings/drift.ts';
-import { straysOf, type ObservedTask } from '../findings/observed.ts';
-import type { CpuSet, NumaSet } from '../ids/ids.ts';
-import { getAffinity } from '../linux/affinity.ts';
+import { straysOf, type ObservedStep, type ObservedTask } from '../findings/observed.ts';
+import type { CpuSet } from '../ids/ids.ts';
 import { errnoOf, unlessGone } from '../linux/files.ts';
-import { isAlive, readStatus } from '../linux/procfs.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { isAlive, readStatus, runsAs } from '../linux/procfs.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
-import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
 import { bindThread, setCpuset } from './apply.ts';
-import type { Intent, Intents } from './intents.ts';
-import { giveWay, sliceIsOver } from '../linux/pacer.ts';
+import { Backoff } from './backoff.ts';
+import type { Intents, TaskIntent } from './intents.ts';
 
-/** A task that needs this many repairs, each soon after the last, is fighting us. */
-const MAX_STRIKES = 6;
-const SOON_AUDITS = 5;
-/** Doubles each time. */
-const FIRST_PAUSE_AUDITS = 30;
-
-interface Cpuset {
-  readonly cpus: CpuSet | undefined;
-  readonly mems: NumaSet | undefined;
+export interface Repairs {
+  readonly count: number;
+  /** By the task's pid. */
+  readonly obstacles: ReadonlyMap<number, Obstacle>;
+  /** Whether there was nothing to do, and will be nothing until the job changes. */
+  readonly isSettled: boolean;
 }
 
-interface Struggle {
-  strikes: number;
-  pauses: number;
-  /** The round of the last repair, or that in which a pause ends. */
-  since: number;
+interface Tasks {
+  readonly id: string;
+  readonly steps: readonly Pick<ObservedStep, 'name' | 'tasks'>[];
 }
 
-export interface Held {
+interface Attempt {
   readonly repaired: boolean;
   readonly obstacle?: Obstacle | undefined;
 }
 
-const IN_PLACE: Held = { repaired: false };
+const IN_PLACE: Attempt = { repaired: false };
 
 /** Holds bound tasks in place: restores fences and puts strays back. */
-export class Keeper {
+export class Repairer {
   #round = 0;
-  readonly #struggles = new WeakMap<Intent, Struggle>();
+  readonly #backoffs = new Map<number, { startTime: number; backoff: Backoff }>();
 
   constructor(
     private readonly intents: Intents,
-    private readonly log: Log,
+    private readonly log: ThrottledLog,
   ) {}
 
+  /** Once for each audit. */
   startRound(): void {
     this.#round++;
+    for (const [pid, { startTime }] of this.#backoffs) {
+      if (this.intents.get(pid)?.startTime !== startTime) this.#backoffs.delete(pid);
+    }
   }
 
-  async hold(cgroups: SlurmCgroups, intent: Intent, task: ObservedTask): Promise<Held> {
-    const struggle = this.#struggles.get(intent) ?? { strikes: 0, pauses: 0, since: 0 };
-    this.#struggles.set(intent, struggle);
-    if (this.#round < struggle.since) {
-      return { repaired: false, obstacle: { kind: 'undone', repairs: MAX_STRIKES } };
+  async hold(cgroups: SlurmCgroups, job: Tasks): Promise<Repairs> {
+    const obstacles = new Map<number, Obstacle>();
+    let [count, isSettled] = [0, true];
+    for (const { name: step, tasks } of job.steps) {
+      for (const task of tasks) {
+        const intent = this.intents.get(task.pid);
+        if (!intent) continue;
+        const isAstray = needsRepair(intent, task);
+        const { repaired, obstacle } = isAstray ? await this.#try(cgroups, intent, task) : IN_PLACE;
+        if (repaired) {
+          const { uid, pid, cpus } = intent;
+          this.log.write('info', { job: job.id, step, uid }, { pid, cpus }, 'binding restored');
+          count++;
+        }
+        const trouble = obstacle ?? this.#backoffs.get(task.pid)?.backoff.recurrence(this.#round);
+        if (trouble) obstacles.set(task.pid, trouble);
+        if (isAstray || trouble) isSettled = false;
+      }
     }
-    let held: Held;
+    return { count, obstacles, isSettled };
+  }
+
+  async #try(cgroups: SlurmCgroups, intent: TaskIntent, task: ObservedTask): Promise<Attempt> {
+    const backoff = this.#backoffs.get(intent.pid)?.backoff ?? new Backoff();
+    this.#backoffs.set(intent.pid, { startTime: intent.startTime, backoff });
+    const pause = backoff.pause(this.#round);
+    if (pause) return { repaired: false, obstacle: pause };
     try {
-      held = await this.#repair(cgroups, intent, task);
+      const attempt = await this.#repair(cgroups, intent, task);
+      if (attempt.repaired) backoff.countRepair(this.#round);
+      return attempt;
     } catch (error) {
-      if (!isAlive(intent)) return IN_PLACE;
+      if (!isAlive(cgroups.kernel, intent)) return IN_PLACE;
       return { repaired: false, obstacle: { kind: 'refused', cause: messageOf(error) } };
     }
-    if (!held.repaired) return held;
-
-    this.log.info({ job: intent.job, pid: intent.pid, cpus: intent.cpus }, 'binding restored');
-    struggle.strikes = this.#round - struggle.since <= SOON_AUDITS ? struggle.strikes + 1 : 1;
-    struggle.since = this.#round;
-    if (struggle.strikes >= MAX_STRIKES) {
-      struggle.since += FIRST_PAUSE_AUDITS * 2 ** struggle.pauses++;
-    }
-    return held;
   }
 
-  async #repair(cgroups: SlurmCgroups, intent: Intent, task: ObservedTask): Promise<Held> {
-    const { cpusets } = cgroups;
+  async #repair(cgroups: SlurmCgroups, intent: TaskIntent, task: ObservedTask): Promise<Attempt> {
+    const { cpusets, kernel } = cgroups;
     const { cgroup, cpus, memory, hold } = intent;
-    const isCurrent = () => this.intents.entries.get(String(intent.pid)) === intent;
-    if (!isCurrent() || !isAlive(intent)) return IN_PLACE;
+    if (!isAlive(kernel, intent)) return IN_PLACE;
 
     // Slurm's cpusets win: we never ask for a CPU that the step has lost.
     const step = intent.step === undefined ? undefined : cgroups.layout.stepOf(intent.step);
@@ -93,44 +104,51 @@ export class Keeper {
       repaired = (await setCpuset(cpusets, cgroup, 'mems', memory)) || repaired;
     }
     for (const tid of straysOf(task).flatMap((group) => group.tids)) {
-      if (sliceIsOver()) await giveWay();
-      if (!isCurrent()) break;
-      if (this.#stillBelongs(cgroups, intent, tid)) repaired = putBack(tid, cpus) || repaired;
+      if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
+      if (this.intents.get(intent.pid) !== intent) break;
+      if (this.#stillBelongs(cgroups, intent, tid)) {
+        repaired = putBack(kernel, tid, cpus) || repaired;
+      }
     }
     return { repaired };
   }
 
-  /** The thread may have exited since the sample and its id be reused, or it was bound anew. */
-  #stillBelongs(cgroups: SlurmCgroups, intent: Intent, tid: number): boolean {
+  /**
+   * The thread may have exited since the snapshot and its id be reused, or it was bound anew. One
+   * under another uid is not its user's to move, so it is not ours to move for them.
+   */
+  #stillBelongs(cgroups: SlurmCgroups, intent: TaskIntent, tid: number): boolean {
+    const { kernel } = cgroups;
+    let status = readStatus(kernel, tid);
+    if (!status || !runsAs(status, intent.uid)) return false;
     if (cgroups.locate(tid)?.step?.path !== intent.step) return false;
-    for (let status = readStatus(tid); status; status = readStatus(status.parent)) {
+    for (; status; status = readStatus(kernel, status.parent)) {
       if (status.pid === intent.pid) return true;
-      if (this.intents.entries.has(String(status.pid))) return false;
+      if (this.intents.get(status.pid)) return false;
     }
     return intent.step !== undefined;
   }
 }
 
 /** The cheap test that nearly every task passes. */
-export function needsWork(intent: Intent, task: ObservedTask, leaf?: Cpuset): boolean {
-  if (intent.hold === 'observe' || !intent.applied) return false;
-  return straysOf(task).length > 0 || (leaf !== undefined && isBroken(intent, leaf));
-}
-
-function isBroken({ hold, cpus, memory, ownsCgroup }: Intent, leaf: Cpuset): boolean {
-  if (hold === 'fence' && leaf.cpus?.equals(cpus) === false) return true;
-  return ownsCgroup && memory !== undefined && leaf.mems?.equals(memory) === false;
+function needsRepair(intent: TaskIntent, task: ObservedTask): boolean {
+  const { hold, cpus, memory, ownsCgroup, applied } = intent;
+  if (hold === 'observe' || !applied) return false;
+  if (hold === 'fence' && task.cpuset?.cpus?.equals(cpus) === false) return true;
+  if (ownsCgroup && memory && task.cpuset?.mems?.equals(memory) === false) return true;
+  return straysOf(task).length > 0;
 }
 
 /** False where it has come back by itself, as a thread does after hwloc has probed with it. */
-function putBack(tid: number, cpus: CpuSet): boolean {
-  const present = unlessGone(() => getAffinity(tid));
+function putBack(kernel: Kernel, tid: number, cpus: CpuSet): boolean {
+  const present = unlessGone(() => kernel.getAffinity(tid));
   if (!present || cpus.contains(present)) return false;
   try {
-    return bindThread(tid, cpus) !== undefined;
+    return bindThread(kernel, tid, cpus) !== undefined;
   } catch (error) {
     // Some kernels let nobody bind io_uring's workers.
-    if (errnoOf(error) === 'EINVAL' && readStatus(tid)?.name.startsWith('iou-')) return false;
+    const isWorker = readStatus(kernel, tid)?.name.startsWith('iou-');
+    if (errnoOf(error) === 'EINVAL' && isWorker) return false;
     throw error;
   }
 }

@@ -1,95 +1,73 @@
-import { placeAutomatically } from '../placement/auto.ts';
-import { cyclic, groupBy } from '../collections.ts';
+import { groupBy } from '../collections.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from '../findings/observed.ts';
-import { roomFor, type Pile } from '../findings/pile-up.ts';
+import type { Pile } from '../findings/pile-up.ts';
+import { planSpread } from '../findings/spread.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { listThreads, readStartTime, readStatus } from '../linux/procfs.ts';
-import { Problem } from '../problem.ts';
-import { coresWithin } from '../topology/topology.ts';
-import { bindThread, setCpuset } from './apply.ts';
-import type { Intent, Intents } from './intents.ts';
+import { listThreads, readStartTime, readStatus, runsAs } from '../linux/procfs.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import type { NodeView } from '../node/live-node.ts';
+import { Problem } from '../problem.ts';
+import { allOrNothing, bindThreads, rememberMasks, type Undo } from './apply.ts';
+import type { Intents, TaskIntent } from './intents.ts';
 
 export interface Move {
   readonly pid: number;
   readonly cpus: string;
 }
 
-/** Deals a pile's processes out evenly over their own and their step's idle cores. */
+/** Deals a pile's processes out over their own and their step's idle cores: all of them, or none. */
 export async function respread(
   node: NodeView,
   intents: Intents,
   job: ObservedJob,
   pile: Pile,
 ): Promise<Move[]> {
-  const { topology } = node;
-  const moves: Move[] = [];
-  let { idle } = pile;
-  for (const [step, threads] of groupBy(pile.threads, (thread) => thread.step)) {
-    const room = roomFor({ ...pile, idle }, step);
-    const processes = [...groupBy(threads, ({ tid }) => processInJob(node, job, step, tid))]
-      .flatMap(([pid, [first]]) => (pid && first ? [{ pid, task: first.task }] : []))
-      .sort((a, b) => a.pid - b.pid);
-    if (room.isEmpty || processes.length === 0) continue;
-
-    const own = coresWithin(topology, step.cpuset ?? step.registered ?? room);
-    const piledOn = own.filter((core) => threads.some(({ cpus }) => cpus.overlaps(core)));
-    const cpus = IdSet.union([room, ...piledOn]);
-    const { shares } = placeAutomatically(node, { cpus, tasks: processes.length }, false);
-    const placed = processes.map((process, index) => ({
-      ...process,
-      cpus: cyclic(shares, index),
-    }));
-    for (const [task, members] of groupBy(placed, (process) => process.task)) {
-      await widen(node, intents, job, step, task, IdSet.union(members.map((m) => m.cpus)));
-      for (const { pid, cpus } of members) {
-        for (const tid of listThreads(pid)) bindThread(tid, cpus);
-        moves.push({ pid, cpus: String(cpus) });
-        idle = idle.without(cpus);
-      }
-    }
+  const { cgroups } = node;
+  const { kernel } = cgroups;
+  const placed = planSpread(node, pile, ({ tid, step, task }) => {
+    // The thread's id may have been reused since the snapshot.
+    const status = readStatus(kernel, tid);
+    const isInStep = cgroups.locate(tid)?.step?.path === stepPath(job, step);
+    return status && isInStep && runsAs(status, task.uid) ? status.pid : undefined;
+  });
+  if (placed.length === 0) {
+    throw new Problem(
+      'cannot-hold',
+      `the piled-up step of job ${job.id} has no idle CPUs that it may use; it must be started again`,
+    );
   }
-  if (moves.length > 0) return moves;
-  throw new Problem(
-    'cannot-hold',
-    `the piled-up step of job ${job.id} has no idle CPUs of its own; it must be started again`,
-  );
+  await allOrNothing(async (undoCpusets: Undo[], undoMasks: Undo[]) => {
+    const pidsOf = (task: ObservedTask) => task.groups.flatMap((group) => group.tids);
+    for (const [task, members] of groupBy(placed, (process) => process.task)) {
+      // All of the task's threads: before Linux 6.2 a cpuset write resets each one's mask.
+      undoMasks.push(rememberMasks(kernel, pidsOf(task)));
+      const cpus: CpuSet = IdSet.union(members.map((member) => member.cpus));
+      const intent = intents.get(task.pid) ?? members.map((m) => adopt(cgroups, job, m))[0];
+      // The intent comes first, or the next audit would call the moves drift.
+      if (intent && !intent.cpus.contains(cpus)) {
+        await intents.widen(cgroups, intent, cpus, undoCpusets);
+      }
+      for (const { pid, cpus } of members) bindThreads(kernel, listThreads(kernel, pid), cpus);
+    }
+  });
+  return placed.map(({ pid, cpus }) => ({ pid, cpus: String(cpus) }));
 }
 
-/** The thread's process, if the thread still is the job's: its id may have been reused. */
-function processInJob({ cgroups }: NodeView, job: ObservedJob, step: ObservedStep, tid: number) {
-  const status = readStatus(tid);
-  const inStep = () => cgroups.locate(tid)?.step?.path === `${job.key}/step_${step.name}`;
-  return (job.base === undefined ? status?.uid === job.uid : inStep()) ? status?.pid : undefined;
+function stepPath(job: ObservedJob, step: ObservedStep): string | undefined {
+  return job.base === undefined ? undefined : `${job.key}/step_${step.name}`;
 }
 
-/** Records the task's new CPUs first, or the next audit would call the moves drift. */
-async function widen(
-  { cgroups }: NodeView,
-  intents: Intents,
+/** Slurm's own binding, as an intent of ours that can be widened. */
+function adopt(
+  cgroups: SlurmCgroups,
   job: ObservedJob,
-  step: ObservedStep,
-  task: ObservedTask,
-  more: CpuSet,
-): Promise<void> {
-  const { pid, uid = 0, localId = 0, intended } = task;
-  const [startTime, location] = [readStartTime(pid), cgroups.locate(pid)];
-  if (!intended || intended.cpus.contains(more) || startTime === undefined || !location) return;
-  const before: Intent = intents.entries.get(String(pid)) ?? {
-    pid,
-    startTime,
-    uid,
-    localId,
-    cpus: intended.cpus,
-    hold: 'observe',
-    applied: true,
-    cgroup: location.cpusetPath,
-    ownsCgroup: false,
-    job: job.id,
-    step: `${job.key}/step_${step.name}`,
-  };
-  const intent = { ...before, cpus: before.cpus.union(more) };
-  intents.set(String(pid), intent);
-  if (intent.hold === 'fence') await setCpuset(cgroups.cpusets, intent.cgroup, 'cpus', intent.cpus);
+  { step, task }: { step: ObservedStep; task: ObservedTask },
+): TaskIntent | undefined {
+  const { pid, uid = 0, localId = 0, intent } = task;
+  const [startTime, location] = [readStartTime(cgroups.kernel, pid), cgroups.locate(pid)];
+  if (!intent || startTime === undefined || !location) return undefined;
+  const id = { pid, startTime, uid, localId, job: job.id, step: stepPath(job, step) };
+  const cgroup = location.cpusetPath;
+  return { ...id, cpus: intent.cpus, hold: 'observe', applied: true, cgroup, ownsCgroup: false };
 }

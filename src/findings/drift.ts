@@ -5,40 +5,54 @@ import { cpusOfGroups, straysOf, taskName, threadCount, type ObservedTask } from
 
 /** Why a task that should be held in place is not. */
 export type Obstacle =
-  | { readonly kind: 'undone'; readonly repairs: number }
+  | { readonly kind: 'undone' | 'recurring'; readonly repairs: number }
   | { readonly kind: 'refused'; readonly cause: string }
   | { readonly kind: 'cpuset'; readonly granted: CpuSet };
 
-/** What to say of a task's place. Strays that were put back are not worth a word. */
+const STOP_PINNING = 'unset GOMP_CPU_AFFINITY KMP_AFFINITY OMP_PLACES; export OMP_PROC_BIND=true';
+
+/** What to say of a task's place. Strays that were put back once or twice are not worth a word. */
 export function driftFinding(task: ObservedTask, obstacle?: Obstacle): Finding | undefined {
-  const { intended } = task;
-  if (!intended) return undefined;
-  if (obstacle?.kind === 'cpuset') return lostCpus(task, intended.cpus, obstacle.granted);
-  if (intended.hold !== 'observe' && !obstacle) return undefined;
+  const { intent } = task;
+  if (!intent) return undefined;
+  if (obstacle?.kind === 'cpuset') return lostCpus(task, intent.cpus, obstacle.granted);
+  if (obstacle?.kind === 'recurring') return keepsLeaving(task, intent.cpus, obstacle.repairs);
+  if (intent.hold !== 'observe' && !obstacle) return undefined;
   const strays = straysOf(task);
   if (strays.length === 0) return undefined;
 
   const [threads, actual] = [threadCount(strays), cpusOfGroups(strays)];
-  const strayed = `${taskName(task)} is bound to CPU ${intended.cpus}, but ${count(threads, 'thread')} of it may run on ${actual}.`;
+  const strayed = `${taskName(task)} is bound to CPU ${intent.cpus}, but ${count(threads, 'thread')} of it may run on ${actual}.`;
   const finding = {
     code: 'drift',
     severity: 'warning',
     task: task.localId,
-    details: { pid: task.pid, intended: String(intended.cpus), actual: String(actual), threads },
-    fix: `taskset --all-tasks --cpu-list --pid ${intended.cpus} ${task.pid}`,
+    details: { pid: task.pid, intended: String(intent.cpus), actual: String(actual), threads },
+    fix: `taskset --all-tasks --cpu-list --pid ${intent.cpus} ${task.pid}`,
   } as const;
   switch (obstacle?.kind) {
     case 'undone':
       return {
         ...finding,
         message: `${strayed} It undid ${obstacle.repairs} repairs, so they are paused. A runtime that pins its own threads is the usual cause.`,
-        fix: 'unset GOMP_CPU_AFFINITY KMP_AFFINITY OMP_PLACES; export OMP_PROC_BIND=true',
+        fix: STOP_PINNING,
       };
     case 'refused':
       return { ...finding, message: `${strayed} The repair failed: ${obstacle.cause}.` };
     default:
       return { ...finding, message: `${strayed} Its binding is only observed, not held.` };
   }
+}
+
+function keepsLeaving(task: ObservedTask, intended: CpuSet, repairs: number): Finding {
+  return {
+    code: 'drift',
+    severity: 'warning',
+    task: task.localId,
+    message: `${taskName(task)} is bound to CPU ${intended} and keeps leaving it: it has been put back ${repairs} times. A runtime that pins its own threads is the usual cause.`,
+    fix: STOP_PINNING,
+    details: { pid: task.pid, intended: String(intended), repairs },
+  };
 }
 
 function lostCpus(task: ObservedTask, intended: CpuSet, granted: CpuSet): Finding {

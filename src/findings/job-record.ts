@@ -1,51 +1,77 @@
 import type { Machine } from '../slurm/machine.ts';
+import { keepGravest, keyOf } from './finding-history.ts';
 import { gravestFirst, type Finding } from './finding.ts';
 import { reportCpus, reportStep, type JobReport } from './job-report.ts';
-import {
-  allocatedCpus,
-  gpusOfJob,
-  isRunning,
-  type ObservedJob,
-  type ObservedStep,
-} from './observed.ts';
+import { KEPT_STEPS, mergeSteps } from './job-runs.ts';
+import { allocatedCpus, gpusOfJob, isRunning, tasksOf } from './observed.ts';
+import type { ObservedJob, ObservedStep } from './observed.ts';
 
-/** A job may run a hundred thousand steps. */
-const KEPT_STEPS = 8;
-const KEPT_FINDINGS = 256;
-
-/** What we remember of one running job, from audit to audit. */
+/** What we remember of one run of a job, from audit to audit. */
 export class JobRecord {
   /** Those that hold now. */
   findings: readonly Finding[] = [];
-  repairs = 0;
+  #repairs: number;
   #uid: number | undefined;
+  #restarts: number | undefined;
   #suspectedSince = new Map<string, number>();
-  readonly #everRaised = new Map<string, Finding>();
+  #everRaised: Map<string, Finding>;
+  #droppedFindings: number;
   /** Each step as it was when most of its tasks ran. */
-  readonly #fullest = new Map<string, ObservedStep>();
+  #fullest = new Map<string, ObservedStep>();
   #lastKnown: ObservedJob;
 
-  constructor(public job: ObservedJob) {
+  /** `earlier` is what an earlier daemon knew of this run. */
+  constructor(
+    public job: ObservedJob,
+    private readonly earlier?: JobReport,
+  ) {
     this.#lastKnown = job;
+    this.#repairs = earlier?.repairs ?? 0;
+    this.#uid = earlier?.uid;
+    this.#restarts = earlier?.restarts;
+    this.#everRaised = new Map(earlier?.findings?.map((finding) => [keyOf(finding), finding]));
+    this.#droppedFindings = earlier?.droppedFindings ?? 0;
   }
 
   get uid(): number | undefined {
     return this.#uid;
   }
 
+  /** Whether `job` is this run, and not a later one at the same path. */
+  isRunOf({ inode }: ObservedJob): boolean {
+    return inode === undefined || inode === (this.job.inode ?? inode);
+  }
+
   observe(job: ObservedJob): void {
-    this.job = job;
+    this.job = { ...job, inode: job.inode ?? this.job.inode };
     if (allocatedCpus(job)) this.#lastKnown = job;
     // At its start and its end, only root's processes are in a job.
     if (!this.#uid) this.#uid = job.uid ?? this.#uid;
-    const running = (step?: ObservedStep) => step?.tasks.filter(isRunning).length ?? 0;
+    this.#restarts ??= tasksOf(job).find((task) => task.restarts)?.restarts;
     for (const step of job.steps) {
       const fullest = this.#fullest.get(step.name);
-      if (running(step) >= running(fullest) && (step.tasks.length > 0 || !fullest)) {
-        this.#fullest.set(step.name, step);
-      }
+      this.#fullest.set(step.name, fullest ? fuller(fullest, step) : step);
     }
     for (const name of this.#endedSteps().slice(0, -KEPT_STEPS)) this.#fullest.delete(name);
+  }
+
+  /** A copy that has observed `job`, for a question that must change nothing. */
+  preview(job: ObservedJob): JobRecord {
+    const copy = new JobRecord(this.job, this.earlier);
+    copy.findings = this.findings;
+    copy.#repairs = this.#repairs;
+    copy.#uid = this.#uid;
+    copy.#restarts = this.#restarts;
+    copy.#everRaised = this.#everRaised;
+    copy.#droppedFindings = this.#droppedFindings;
+    copy.#fullest = new Map(this.#fullest);
+    copy.#lastKnown = this.#lastKnown;
+    copy.observe(job);
+    return copy;
+  }
+
+  countRepairs(count: number): void {
+    this.#repairs += count;
   }
 
   /**
@@ -54,6 +80,7 @@ export class JobRecord {
    */
   conclude(suspicions: readonly Finding[], now: number, mustLastMs: number): Finding[] {
     const since = new Map<string, number>();
+    const held = new Set(this.findings.map(keyOf));
     const news: Finding[] = [];
     this.findings = suspicions.flatMap((suspicion) => {
       const key = keyOf(suspicion);
@@ -62,33 +89,41 @@ export class JobRecord {
       // A pile-up has lasted already, by the time that it is suspected.
       if (now - start < mustLastMs && suspicion.code !== 'pile-up') return [];
       const finding = { ...suspicion, job: this.job.id };
-      const isNew = !this.#everRaised.has(key);
-      if (isNew && this.#everRaised.size >= KEPT_FINDINGS) return [finding];
-      if (isNew) news.push(finding);
-      this.#everRaised.set(key, finding);
+      if (this.#everRaised.has(key)) this.#everRaised.set(key, finding);
+      else if (!held.has(key)) news.push(finding);
       return [finding];
     });
     this.#suspectedSince = since;
-    return news;
+    if (news.length === 0) return news;
+    const { kept, dropped } = keepGravest([...this.#everRaised.values(), ...news]);
+    this.#everRaised = new Map(kept.map((finding) => [keyOf(finding), finding]));
+    this.#droppedFindings += dropped;
+    return news.filter((finding) => this.#everRaised.has(keyOf(finding)));
   }
 
   /** With `endedAt`, it holds every finding that the job ever had. */
   report(machine: Machine, endedAt?: Date): JobReport {
+    const { earlier } = this;
     const live = endedAt ? [] : this.job.steps;
     const steps = [...this.#fullest.values()].map((fullest) => {
       const now = live.find(({ name, tasks }) => name === fullest.name && tasks.some(isRunning));
       return reportStep(now ?? fullest, now !== undefined);
     });
+    const { cpus, abstractCpus } = reportCpus(machine, allocatedCpus(this.#lastKnown));
+    const gpus = gpusOfJob(this.#lastKnown).map((gpu) => gpu.id);
     return {
       id: this.job.id,
       running: !endedAt,
-      ...reportCpus(machine, allocatedCpus(this.#lastKnown)),
-      gpus: gpusOfJob(this.#lastKnown).map((gpu) => gpu.id),
+      cpus: cpus ?? earlier?.cpus,
+      abstractCpus: abstractCpus ?? earlier?.abstractCpus,
+      gpus: gpus.length > 0 ? gpus : (earlier?.gpus ?? []),
       uid: this.#uid,
+      restarts: this.#restarts,
       endedAt: endedAt?.toISOString(),
-      repairs: this.repairs,
-      steps,
+      repairs: this.#repairs,
+      steps: mergeSteps(earlier?.steps ?? [], steps),
       findings: gravestFirst(endedAt ? [...this.#everRaised.values()] : this.findings),
+      droppedFindings: endedAt && this.#droppedFindings > 0 ? this.#droppedFindings : undefined,
     };
   }
 
@@ -99,22 +134,16 @@ export class JobRecord {
   }
 }
 
-/** Joins two stretches of one job. */
-export function mergeReports(earlier: JobReport, later: JobReport): JobReport {
-  const latest = <T>(items: readonly T[], key: (item: T) => string, limit: number) =>
-    [...new Map(items.map((item) => [key(item), item])).values()].slice(-limit);
-  const steps = [...(earlier.steps ?? []), ...(later.steps ?? [])];
-  const findings = [...(earlier.findings ?? []), ...(later.findings ?? [])];
-  return {
-    ...later,
-    cpus: later.cpus ?? earlier.cpus,
-    abstractCpus: later.abstractCpus ?? earlier.abstractCpus,
-    repairs: (earlier.repairs ?? 0) + (later.repairs ?? 0),
-    steps: latest(steps, (step) => step.name, Math.max(KEPT_STEPS, later.steps?.length ?? 0)),
-    findings: latest(findings, keyOf, KEPT_FINDINGS),
-  };
-}
-
-function keyOf({ code, step, task, details }: Finding): string {
-  return [code, step, task, details?.pid, details?.otherJob].join();
+/** The view with more tasks running, and beside it every task that called the daemon. */
+function fuller(earlier: ObservedStep, later: ObservedStep): ObservedStep {
+  const running = ({ tasks }: ObservedStep) => tasks.filter(isRunning).length;
+  const isLater = running(later) >= running(earlier) && later.tasks.length > 0;
+  const [best, other] = isLater ? [later, earlier] : [earlier, later];
+  const told = (task: ObservedStep['tasks'][number]) =>
+    task.note !== undefined || task.intent?.source === 'affinityd';
+  const toldIds = new Set(best.tasks.filter(told).map((task) => task.localId));
+  const missed = other.tasks.filter((task) => told(task) && !toldIds.has(task.localId));
+  if (missed.length === 0) return best;
+  const missedPids = new Set(missed.map((task) => task.pid));
+  return { ...best, tasks: [...best.tasks.filter(({ pid }) => !missedPids.has(pid)), ...missed] };
 }

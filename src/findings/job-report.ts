@@ -4,6 +4,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import { oneOf } from '../schema.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { FINDING_CODES, SEVERITIES } from './finding.ts';
+import { NoteSchema } from './note.ts';
 import { allocatedCpus, cpusOfGroups, straysOf, threadCount } from './observed.ts';
 import type { ObservedStep, ObservedTask } from './observed.ts';
 
@@ -34,6 +35,7 @@ const TaskSchema = Type.Object({
   threads: Type.Integer(),
   strays: Type.Integer(),
   gpus: Type.Array(Type.String()),
+  note: Type.Optional(NoteSchema),
 });
 
 const StepSchema = Type.Object({
@@ -57,6 +59,18 @@ export const JobSchema = Type.Object({
     Type.Array(StepSchema, { description: "Only for the job's owner and root" }),
   ),
   findings: Type.Optional(Type.Array(FindingSchema)),
+  droppedFindings: Type.Optional(Type.Integer({ description: 'How many more it had' })),
+  restarts: Type.Optional(Type.Integer({ description: 'How often it has been requeued' })),
+  earlierRuns: Type.Optional(
+    Type.Array(
+      Type.Object({
+        endedAt: Type.Optional(Type.String()),
+        cpus: Type.Optional(Type.String()),
+        findings: Type.Optional(Type.Array(FindingSchema)),
+      }),
+      { description: 'Its runs on this node before it was requeued, oldest first' },
+    ),
+  ),
 });
 
 export type JobReport = Static<typeof JobSchema>;
@@ -72,19 +86,20 @@ export function reportStep(step: ObservedStep, running: boolean): StepReport {
 }
 
 function reportTask(task: ObservedTask): Static<typeof TaskSchema> {
-  const { localId, pid, name, intended, groups } = task;
+  const { localId, pid, name, intent, groups, note } = task;
   return {
     localId,
     pid,
     name,
-    intended: intended?.cpus.toString(),
-    hold: intended?.hold,
-    source: intended?.source,
-    whyNotFenced: intended?.whyNotFenced,
+    intended: intent?.cpus.toString(),
+    hold: intent?.hold,
+    source: intent?.source,
+    whyNotFenced: intent?.whyNotFenced,
     actual: String(cpusOfGroups(groups)),
     threads: threadCount(groups),
     strays: threadCount(straysOf(task)),
     gpus: task.gpus.map((gpu) => gpu.id),
+    note,
   };
 }
 
@@ -98,7 +113,7 @@ export function isOwner(viewer: Viewer, job: { readonly uid?: number | undefined
 /** Others learn which CPUs a job has, as scontrol would tell them. Monitoring gets findings too. */
 export function asSeenBy(viewer: Viewer, job: JobReport): JobReport {
   if (isOwner(viewer, job)) return job;
-  const { id, running, cpus, abstractCpus, endedAt, repairs, findings } = job;
+  const { id, running, cpus, abstractCpus, endedAt, repairs, findings, droppedFindings } = job;
   const summary = { id, running, cpus, abstractCpus, endedAt };
-  return viewer === 'monitoring' ? { ...summary, repairs, findings } : summary;
+  return viewer === 'monitoring' ? { ...summary, repairs, findings, droppedFindings } : summary;
 }

@@ -1,8 +1,9 @@
-import type { Hold } from '../binding/spec.ts';
+import type { Intent } from '../binding/intent.ts';
 import { sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet } from '../ids/ids.ts';
+import type { CpuSet, NumaSet } from '../ids/ids.ts';
 import type { Gpu } from '../topology/devices.ts';
+import type { Note } from './note.ts';
 
 /** Threads that have the same affinity mask. */
 export interface ThreadGroup {
@@ -11,11 +12,8 @@ export interface ThreadGroup {
 }
 
 /** Where a task should be, and who said so. */
-export interface Intended {
-  readonly cpus: CpuSet;
-  readonly hold: Hold;
+export interface ObservedIntent extends Omit<Intent, 'ownsCgroup'> {
   readonly source: 'affinityd' | 'slurm';
-  readonly whyNotFenced?: string | undefined;
 }
 
 /** A process that Slurm or `affinityctl run` started, with all that it started in turn. */
@@ -29,7 +27,14 @@ export interface ObservedTask {
   /** Those that it can see; empty also where that is unknown. */
   readonly gpus: readonly Gpu[];
   /** Undefined where nobody bound it. */
-  readonly intended: Intended | undefined;
+  readonly intent: ObservedIntent | undefined;
+  /** What was written to the cgroup that we bound it in. */
+  readonly cpuset?:
+    { readonly cpus: CpuSet | undefined; readonly mems: NumaSet | undefined } | undefined;
+  /** What became of its request, where that bound nothing. */
+  readonly note?: Note | undefined;
+  /** How often its job has been requeued. */
+  readonly restarts?: number | undefined;
   /** Empty once it has exited. */
   readonly groups: readonly ThreadGroup[];
 }
@@ -53,6 +58,8 @@ export interface ObservedJob extends Allocation {
   readonly id: string;
   /** The cgroup of its slurmd's jobs; undefined outside Slurm. */
   readonly base: string | undefined;
+  /** Of its cgroup. It tells this run of the job from an earlier one at the same path. */
+  readonly inode?: number | undefined;
   readonly uid: number | undefined;
   /** False for a job that came and went since the last audit. */
   readonly present: boolean;
@@ -88,8 +95,8 @@ export function threadCount(groups: readonly ThreadGroup[]): number {
 }
 
 /** A thread that narrows itself within its task's CPUs, as OpenMP's do, is no stray. */
-export function straysOf({ groups, intended }: ObservedTask): ThreadGroup[] {
-  return intended ? groups.filter((group) => !intended.cpus.contains(group.cpus)) : [];
+export function straysOf({ groups, intent }: ObservedTask): ThreadGroup[] {
+  return intent ? groups.filter((group) => !intent.cpus.contains(group.cpus)) : [];
 }
 
 export function taskName({ localId, pid }: ObservedTask): string {

@@ -1,8 +1,9 @@
 import { groupBy, sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
+import type { Machine } from '../slurm/machine.ts';
 import type { SlurmVersion } from '../slurm/version.ts';
-import { coresWithin, type Topology } from '../topology/topology.ts';
+import { coresWithin, localMemory, type Topology } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
 import { allocatedCpus, threadCount } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './observed.ts';
@@ -90,21 +91,24 @@ function isDeliberate(threads: readonly BusyThread[]): boolean {
   const onePerTask = new Set(threads.map((thread) => thread.task)).size === threads.length;
   const oneStep = new Set(threads.map((thread) => thread.step)).size === 1;
   const asPlaced = ({ cpus, task, step }: BusyThread) =>
-    (task.intended?.cpus ?? allocatedCpus(step))?.equals(cpus) ?? false;
+    (task.intent?.cpus ?? allocatedCpus(step))?.equals(cpus) ?? false;
   return onePerTask && oneStep && threads.every(asPlaced);
 }
 
-/** The idle CPUs that the piled threads could reach without leaving their steps. */
-export function roomFor({ threads, idle }: Pile, step: ObservedStep): CpuSet {
-  const own = threads.some((thread) => thread.step === step) ? allocatedCpus(step) : undefined;
-  return own?.intersect(idle) ?? IdSet.empty();
+/** The idle CPUs that the piled threads could reach without leaving their step or their memory. */
+export function roomFor(topology: Topology, { threads, idle }: Pile, step: ObservedStep): CpuSet {
+  const tasks = new Set(threads.filter((thread) => thread.step === step).map(({ task }) => task));
+  const own = tasks.size > 0 ? allocatedCpus(step)?.intersect(idle) : undefined;
+  const keepsMemoryLocal = (core: CpuSet) =>
+    [...tasks].every((task) => task.intent?.memory?.contains(localMemory(topology, core)) ?? true);
+  return IdSet.union(own ? coresWithin(topology, own).filter(keepsMemoryLocal) : []);
 }
 
-export function pileUpFinding(job: ObservedJob, pile: Pile, version: SlurmVersion): Finding {
+export function pileUpFinding({ topology, slurm }: Machine, job: ObservedJob, pile: Pile): Finding {
   const { threads, cpus, idle } = pile;
   const steps = [...new Set(threads.map((thread) => thread.step))];
-  const mendable = steps.some((step) => !roomFor(pile, step).isEmpty);
-  const { cause, nextTime } = explain(pile, steps, mendable, version);
+  const mendable = steps.some((step) => !roomFor(topology, pile, step).isEmpty);
+  const { cause, nextTime } = explain(pile, steps, mendable, slurm.version);
   return {
     code: 'pile-up',
     severity: 'error',
@@ -116,11 +120,19 @@ export function pileUpFinding(job: ObservedJob, pile: Pile, version: SlurmVersio
 }
 
 function explain(
-  { threads }: Pile,
+  { threads, idle }: Pile,
   steps: readonly ObservedStep[],
   mendable: boolean,
   version: SlurmVersion,
 ): { cause: string; nextTime: string } {
+  const tied = threads.some(({ task }) => task.intent?.memory);
+  if (!mendable && tied && steps.some((step) => allocatedCpus(step)?.overlaps(idle))) {
+    return {
+      cause:
+        'mem_local keeps their memory away from the idle CPUs, so the step must be started again.',
+      nextTime: `srun --cpus-per-task=${threads.length} ...`,
+    };
+  }
   if (!mendable) {
     const forgets = version.atLeast('22.05') && !version.atLeast('23.11');
     const why = forgets ? `: in Slurm ${version}, srun does not inherit --cpus-per-task` : '';
@@ -141,7 +153,7 @@ function explain(
       nextTime: 'srun --cpu-bind=none ..., or export SLURM_CPU_BIND=none before mpirun',
     };
   }
-  if (threads.every(({ task, cpus }) => task.intended?.cpus.equals(cpus))) {
+  if (threads.every(({ task, cpus }) => task.intent?.cpus.equals(cpus))) {
     return {
       cause: "Likely cause: workers inherited their task's binding, which is too narrow for them.",
       nextTime: `srun --cpu-bind=none ..., or --cpus-per-task=${threads.length}`,

@@ -1,167 +1,187 @@
 import { hostname } from 'node:os';
+import type { Registrar } from '../allocations/registrar.ts';
 import { chooseSpec } from '../binding/choose-spec.ts';
 import { decideIntent, requireKnownStep, type Launch } from '../binding/launch.ts';
 import { boundOutcome, LEFT_ALONE, type Outcome } from '../binding/outcome.ts';
-import { plan, type Plan } from '../binding/plan.ts';
-import { type SitePolicy } from '../binding/site-policy.ts';
-import { parseSpec } from '../binding/spec.ts';
-import type { Step } from '../placement/step.ts';
+import type { SitePolicy } from '../binding/site-policy.ts';
+import { parseSpec, type Spec } from '../binding/spec.ts';
+import type { Intents } from '../enforce/intents.ts';
 import type { Credentials } from '../linux/addon.ts';
-import { Problem, unlessProblem } from '../problem.ts';
+import type { LiveNode, NodeView } from '../node/live-node.ts';
+import type { Step } from '../placement/step.ts';
+import { isUsersMistake, Problem, unlessProblem } from '../problem.ts';
 import { TaskEnvironment } from '../slurm/task-environment.ts';
 import { isPairedBySlurm } from '../slurm/task-gpus.ts';
-import type { Gpu } from '../topology/devices.ts';
-import { applyIntent } from '../enforce/apply.ts';
+import type { TaskId } from '../state/task-store.ts';
+import { GpuBarriers } from './gpu-barrier.ts';
 import { identifyTarget, type Target } from './identify.ts';
-import type { Intent, Intents } from '../enforce/intents.ts';
 import { readLaunch, type BindRequest } from './launch-facts.ts';
-import type { LiveNode, NodeView } from '../node/live-node.ts';
-import type { Registrar } from '../allocations/registrar.ts';
-import { RollCall } from './gpu-barrier.ts';
+import { PlanCache } from './plan-cache.ts';
+import type { Turns } from './turns.ts';
 
-/** Enough for the steps that start at one moment. */
-const CACHED_PLANS = 16;
+export const RESULTS = [
+  'bound',
+  'left_alone',
+  'refused',
+  'failed',
+  'would_bind',
+  'would_refuse',
+] as const;
 
 export interface Caller extends Credentials {
   hungUp(): boolean;
 }
 
-/** What the daemon adds to a launch, beyond the request. */
-interface Site {
-  readonly registrar: Registrar;
-  readonly policy: SitePolicy;
+/** What became of one call. */
+export interface Launched {
+  readonly result: (typeof RESULTS)[number];
+  /** Undefined where the caller is to get the error instead. */
+  readonly outcome?: Outcome | undefined;
+  readonly error?: unknown;
+  /** What a dry run would have answered. */
+  readonly planned?: Outcome;
+  /** These are known once the caller has been identified. */
+  readonly task?: TaskId;
+  readonly stepName?: string | undefined;
+  readonly spec?: string;
 }
 
-/** One call, once the caller has been identified. */
+export interface BinderParts {
+  readonly node: LiveNode;
+  readonly intents: Intents;
+  readonly turns: Turns;
+  /** Only a daemon has these two. */
+  readonly registrar?: Registrar;
+  readonly policy?: () => SitePolicy;
+}
+
+/** One call, once the caller has been identified and a spec chosen. */
 interface Call {
-  readonly node: NodeView;
   readonly caller: Caller;
-  readonly target: Target;
-  readonly job: string | undefined;
   readonly request: BindRequest;
+  readonly target: Target;
+  readonly task: TaskId;
+  readonly spec: string;
+  readonly by: 'user' | 'site';
 }
 
-/** The launch path: identify the caller, plan, record the intent, apply it. */
+/** The launch path: identify the caller, choose a spec, plan, and have the intent applied. */
 export class Binder {
-  readonly #plans = new Map<string, { node: NodeView; plan: Plan }>();
-  readonly #rollCall = new RollCall();
+  readonly #plans = new PlanCache();
+  readonly #barriers: GpuBarriers;
   readonly #host = hostname();
 
-  constructor(
-    private readonly node: LiveNode,
-    private readonly intents: Intents,
-    private readonly site?: Site,
-  ) {}
-
-  async bind(caller: Caller, request: BindRequest): Promise<Outcome> {
-    const node = await this.node.current();
-    const target = identifyTarget(node.cgroups, caller, request.pid);
-    const { step } = target.location;
-    const job = step && (await node.cgroups.jobId(step.job, [step]));
-    if (step && job) await this.site?.registrar.confine(node, step, job);
-    return {
-      ...(await this.#answer({ node, caller, target, job, request })),
-      job,
-      step: step?.name,
-    };
+  constructor(private readonly parts: BinderParts) {
+    this.#barriers = new GpuBarriers(parts.node.view.cgroups.kernel.clock);
   }
 
-  async #answer(call: Call): Promise<Outcome> {
-    const { node, target, request } = call;
-    if (request.spec !== undefined) return this.#bindBy(request.spec, call);
+  /** Never rejects. */
+  async bind(caller: Caller, request: BindRequest): Promise<Launched> {
+    const { node, turns, registrar } = this.parts;
+    const policy = this.parts.policy?.();
     const environment = new TaskEnvironment(request.env ?? {});
-    const { step, underSlurm } = target.location;
-    const task = { environment, stepName: step?.name, underSlurm };
-    const choice = chooseSpec(node, task, this.site?.policy);
-    if ('outcome' in choice) return choice.outcome;
-    return this.#bindBy(choice.spec, call).catch((error: unknown) => {
-      // The user asked for nothing, so nothing that we cannot do may fail their task.
-      if (choice.by === 'site' && error instanceof Problem) return LEFT_ALONE;
-      throw error;
-    });
+    const asked = request.spec ?? environment.request;
+    let known: Pick<Launched, 'task' | 'stepName' | 'spec'> = {};
+    const answer = (outcome: Outcome) => {
+      const job = known.stepName === undefined ? undefined : known.task?.job;
+      return { ...known, outcome: { ...outcome, job, step: known.stepName } };
+    };
+    try {
+      const view = await node.current();
+      const { cgroups } = view;
+      const target = await turns.take(caller.uid, () =>
+        identifyTarget(cgroups, caller, request.pid),
+      );
+      const { step, underSlurm } = target.location;
+      const job = step && (await cgroups.jobId(step.job, [step]));
+      if (step && job) await registrar?.confine(view, step, job);
+      const { pid, startTime, uid, parent } = target;
+      const localId = request.localId ?? environment.localId ?? 0;
+      const place = {
+        job: job ?? `run-${parent}`,
+        step: step?.path,
+        run: step && cgroups.inode(step.job.path),
+      };
+      const task = { pid, startTime, uid, localId, ...place };
+      known = { task, stepName: step?.name };
+
+      const choice =
+        request.spec === undefined
+          ? await turns.take(caller.uid, () =>
+              chooseSpec(view, { environment, stepName: step?.name, underSlurm }, policy),
+            )
+          : ({ spec: request.spec, by: 'user' } as const);
+      if ('outcome' in choice) {
+        return { result: 'left_alone', ...answer(policy?.dry_run ? LEFT_ALONE : choice.outcome) };
+      }
+      known = { ...known, spec: choice.spec };
+      const { outcome, apply } = await this.#decide(view, {
+        caller,
+        request,
+        target,
+        task,
+        ...choice,
+      });
+      if (!outcome.bound) return { result: 'left_alone', ...answer(outcome) };
+      if (policy?.dry_run) return { result: 'would_bind', planned: outcome, ...answer(LEFT_ALONE) };
+      await apply();
+      return { result: 'bound', ...answer(outcome) };
+    } catch (error) {
+      // A user who asked for nothing cannot have made a mistake.
+      const isRefusal = asked !== undefined && isUsersMistake(error);
+      const mustNotFail =
+        asked === undefined && (known.task !== undefined || isUsersMistake(error));
+      if (mustNotFail || policy?.dry_run) {
+        return { result: isRefusal ? 'would_refuse' : 'failed', error, ...answer(LEFT_ALONE) };
+      }
+      return { result: isRefusal ? 'refused' : 'failed', error, ...known };
+    }
   }
 
-  async #bindBy(specText: string, call: Call): Promise<Outcome> {
-    const { node, target, job, request } = call;
-    const { step, cpusetPath } = target.location;
+  /** All of a launch but the last step, which a dry run leaves out. */
+  async #decide(view: NodeView, call: Call) {
+    const { intents, turns, registrar } = this.parts;
+    const { caller, request, target, task, by } = call;
+    const spec = await turns.take(caller.uid, () => unlessProblem(() => parseSpec(call.spec)));
+    const node = spec && usesDevices(spec) ? await this.parts.node.withPresentDevices() : view;
+    const { step: stepPath, cpusetPath: cgroup } = target.location;
     const registered = () =>
-      step && job ? this.site?.registrar.registeredCpus(node, step, job).stepCpus : undefined;
-    const launch = readLaunch(node, target, request, registered);
-    if (launch.step.cpusUnknown) requireKnownStep(specText);
-    const stepPlan = this.#plan(node, await this.#withGpus(launch, target, specText), specText);
-    const binding = decideIntent(node, launch, stepPlan);
-    await this.#commit(call, {
-      pid: target.pid,
-      startTime: target.startTime,
-      uid: target.uid,
-      localId: launch.localId,
-      cpus: binding.cpus,
-      memory: binding.memory,
-      hold: binding.hold,
-      whyNotFenced: binding.whyNotFenced,
-      applied: false,
-      cgroup: cpusetPath,
-      ownsCgroup: binding.ownsCgroup,
-      job: job ?? `run-${target.parent}`,
-      step: step?.path,
-      stepCpus: launch.step.cpusUnknown ? undefined : launch.step.cpus,
+      stepPath && registrar?.registeredCpus(node, stepPath, task.job).stepCpus;
+    const launch = await turns.take(caller.uid, () =>
+      readLaunch(node, { target, request, by }, intents, registered),
+    );
+    const step =
+      spec?.placement?.kind === 'auto' ? await this.#withGpus(launch, target) : launch.step;
+
+    return turns.take(caller.uid, () => {
+      requireWaiting(caller);
+      if (step.cpusUnknown) requireKnownStep(call.spec);
+      const plan = this.#plans.plan(node, step, call.spec);
+      const decided = decideIntent(node, launch, plan);
+      const { cpus, memory, hold, whyNotFenced, ownsCgroup } = decided;
+      const stepCpus = step.cpusUnknown ? undefined : step.cpus;
+      const intent = { ...task, cpus, memory, hold, whyNotFenced, ownsCgroup, cgroup, stepCpus };
+      return {
+        outcome: boundOutcome(node, launch, plan, decided, node.slurm.nodeName ?? this.#host),
+        apply: () =>
+          intents.bind(node.cgroups, intent, target.threads > 1, () => {
+            requireWaiting(caller);
+          }),
+      };
     });
-    const host = node.slurm.nodeName ?? this.#host;
-    return boundOutcome(node, launch, stepPlan, binding, host);
   }
 
-  /** Only `auto` places by GPUs. */
-  async #withGpus(launch: Launch, target: Target, specText: string): Promise<Step> {
+  async #withGpus(launch: Launch, { uid, parent, location }: Target): Promise<Step> {
     const { step, localId, environment, visibleGpus } = launch;
     const gpus = visibleGpus.map(({ gpu }) => gpu);
-    const isPaired = isPairedBySlurm(environment.variables);
-    if (gpus.length === 0 && !isPaired) return step;
-    if (unlessProblem(() => parseSpec(specText))?.placement?.kind !== 'auto') return step;
-    if (!isPaired) return { ...step, gpus };
-    const key = `${target.uid} ${target.parent} ${target.location.step?.path ?? ''}`;
-    return { ...step, taskGpus: await this.#rollCall.answer(key, step.tasks, localId, gpus) };
-  }
-
-  /** The intent is saved before the first write, so that a restart can complete it. */
-  async #commit({ node, caller, target }: Call, intent: Intent): Promise<void> {
-    const key = String(intent.pid);
-    const previous = this.intents.entries.get(key);
-    requireWaiting(caller);
-    this.intents.set(key, intent);
-    try {
-      await applyIntent(node.cgroups.cpusets, intent, target.threads > 1, () => {
-        requireWaiting(caller);
-      });
-    } catch (error) {
-      if (previous) this.intents.set(key, previous);
-      else this.intents.delete(key);
-      throw error;
-    }
-    // After the answer. If this line is lost, a restart only applies the intent once more.
-    setImmediate(() => {
-      if (this.intents.entries.get(key) === intent) {
-        this.intents.set(key, { ...intent, applied: true });
-      }
-    });
-  }
-
-  /** Every task of a step asks the same question. */
-  #plan(node: NodeView, step: Step, specText: string): Plan {
-    const key = JSON.stringify([
-      specText,
-      { ...step, gpus: idsOf(step.gpus), taskGpus: step.taskGpus?.map(idsOf) },
-    ]);
-    const cached = this.#plans.get(key);
-    if (cached?.node === node) return cached.plan;
-    if (this.#plans.size >= CACHED_PLANS) this.#plans.clear();
-    const fresh = plan(node, step, specText);
-    this.#plans.set(key, { node, plan: fresh });
-    return fresh;
+    if (!isPairedBySlurm(environment.variables)) return gpus.length > 0 ? { ...step, gpus } : step;
+    const key = `${parent} ${location.step?.path ?? ''}`;
+    return { ...step, taskGpus: await this.#barriers.arrive(uid, key, step.tasks, localId, gpus) };
   }
 }
 
-function idsOf(gpus: readonly Gpu[] = []): string {
-  return gpus.map((gpu) => gpu.id).join();
+function usesDevices({ placement, flags }: Spec): boolean {
+  return placement?.kind === 'auto' || flags.has('mem_local');
 }
 
 /** A caller that gave up has told its user so, and its program is already running. */

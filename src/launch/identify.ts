@@ -1,5 +1,6 @@
 import type { Credentials } from '../linux/addon.ts';
-import { listChildren, readStartTime, readStatus } from '../linux/procfs.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { listChildren, readStartTime, readStatus, runsAs } from '../linux/procfs.ts';
 import type { ProcessId, ProcessStatus } from '../linux/procfs.ts';
 import type { Location, SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { Problem } from '../problem.ts';
@@ -17,16 +18,18 @@ export function identifyTarget(
   peer: Credentials,
   claimedPid: number,
 ): Target {
-  const caller = readStatus(peer.pid);
+  const { kernel } = cgroups;
+  const caller = readStatus(kernel, peer.pid);
   const callerLocation = cgroups.locate(peer.pid);
   // The credentials date from the connect; since then the pid may have gone to someone else.
   if (caller?.effectiveUid !== peer.uid || !callerLocation) {
     throw new Problem('caller-gone', 'the calling process is gone');
   }
-  const pid = caller.namespacePids.length > 1 ? findRelative(caller, claimedPid) : claimedPid;
+  const pid =
+    caller.namespacePids.length > 1 ? findRelative(kernel, caller, claimedPid) : claimedPid;
   // Read first and checked again before any write, so all that follows is of one process.
-  const startTime = pid === undefined ? undefined : readStartTime(pid);
-  const status = pid === undefined ? undefined : readStatus(pid);
+  const startTime = pid === undefined ? undefined : readStartTime(kernel, pid);
+  const status = pid === undefined ? undefined : readStatus(kernel, pid);
   const location = status && cgroups.locate(status.pid);
   if (startTime === undefined || !status || status.pid !== pid || !location) {
     throw new Problem('not-found', `there is no process ${claimedPid}`);
@@ -34,7 +37,7 @@ export function identifyTarget(
   const target = { ...status, startTime, location };
   if (peer.uid === 0) return { ...target, callerLocation: location };
 
-  if (status.uid !== peer.uid || status.effectiveUid !== peer.uid) {
+  if (!runsAs(status, peer.uid)) {
     throw new Problem('forbidden', `process ${claimedPid} belongs to another user`);
   }
   if (
@@ -47,12 +50,20 @@ export function identifyTarget(
 }
 
 /** A pid from another namespace can name only the caller, an ancestor or a child. */
-function findRelative(caller: ProcessStatus, claimedPid: number): number | undefined {
+function findRelative(
+  kernel: Kernel,
+  caller: ProcessStatus,
+  claimedPid: number,
+): number | undefined {
   const level = caller.namespacePids.length - 1;
   const matches = (status: ProcessStatus | undefined) =>
     status?.namespacePids[level] === claimedPid;
-  for (let status: ProcessStatus | undefined = caller; status; status = readStatus(status.parent)) {
+  for (
+    let status: ProcessStatus | undefined = caller;
+    status;
+    status = readStatus(kernel, status.parent)
+  ) {
     if (matches(status)) return status.pid;
   }
-  return listChildren(caller.pid).find((child) => matches(readStatus(child)));
+  return listChildren(kernel, caller.pid).find((child) => matches(readStatus(kernel, child)));
 }

@@ -1,8 +1,9 @@
 import type { Launch } from '../binding/launch.ts';
 import { stepOfTask } from '../binding/task-step.ts';
+import type { Intents } from '../enforce/intents.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { getAffinity } from '../linux/affinity.ts';
+import { isAlive, readStatus } from '../linux/procfs.ts';
 import { Problem } from '../problem.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
 import { visibleGpus } from '../slurm/task-gpus.ts';
@@ -18,6 +19,8 @@ export interface BindRequest {
   readonly cpusPerTask?: number;
   /** Plans within these CPUs instead of all that the caller may use. */
   readonly cpus?: string;
+  /** The CPUs of the bound task that the caller runs in, where no daemon knows them. */
+  readonly within?: string | undefined;
   readonly env?: Environment;
   readonly setsMemoryPolicy?: boolean;
 }
@@ -25,19 +28,22 @@ export interface BindRequest {
 /** Gathers what the kernel and the request say about a task. Changes nothing. */
 export function readLaunch(
   node: NodeView,
-  target: Target,
-  request: BindRequest,
+  { target, request, by }: { target: Target; request: BindRequest; by: 'user' | 'site' },
+  intents: Intents,
   registered: () => CpuSet | undefined,
 ): Launch {
-  const { cpusets } = node.cgroups;
+  const { cpusets, kernel } = node.cgroups;
   const environment = new TaskEnvironment(request.env ?? {});
   const localId = request.localId ?? environment.localId;
   if (localId === undefined) throw new Problem('bad-request', 'the task has no local id');
   const tasks = Math.max(request.tasks ?? environment.localTasks ?? 1, localId + 1);
   requireFewTasks(node, tasks);
 
-  const presentCpus = getAffinity(target.pid);
-  const known = allowedCpus(node, target, registered);
+  const presentCpus = kernel.getAffinity(target.pid);
+  const allowed = allowedCpus(node, target, registered);
+  const told = new TaskEnvironment({ AFFINITY_CPUS: request.within }).exportedCpus;
+  const enclosing = enclosingTaskCpus(node, intents, target) ?? told;
+  const known = enclosing?.intersect(allowed ?? enclosing) ?? allowed;
   const cpus = narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus);
   const { cpusPerTask } = request;
   const facts = {
@@ -47,6 +53,7 @@ export function readLaunch(
     localId,
     tasks,
     cpusPerTask,
+    by,
   };
   return {
     step: stepOfTask(node, environment, facts),
@@ -91,6 +98,19 @@ function allowedCpus(
     (cpus, path) => cpus.intersect(cpusets.effective(path, 'cpus') ?? cpus),
     limit,
   );
+}
+
+/** A process inside a bound task stays inside that task's CPUs, fenced or not. */
+function enclosingTaskCpus({ cgroups }: NodeView, intents: Intents, target: Target) {
+  const { kernel } = cgroups;
+  const isOwn = (status?: { uid: number }) => status?.uid === target.uid;
+  for (let status = readStatus(kernel, target.parent); status && isOwn(status);) {
+    const intent = intents.get(status.pid);
+    const isAbove = intent && intent.step === target.location.step?.path && isAlive(kernel, intent);
+    if (isAbove) return intent.cpus;
+    status = readStatus(kernel, status.parent);
+  }
+  return undefined;
 }
 
 function narrow(allowed: CpuSet, wantedText: string | undefined): CpuSet {

@@ -17,8 +17,9 @@ interface Addon {
   peerHungUp(fd: number): boolean;
   sendDatagram(socketPath: string, message: string): void;
   queryNvml(library: string): unknown;
-  /** These two work off the event loop. What cannot be read is empty. */
-  readFiles(paths: readonly string[]): Promise<string[]>;
+  /** These three work on threads of their own. A number is the `errno` of a file that failed. */
+  readFiles(paths: readonly string[], maxBytes: number): Promise<(string | number)[]>;
+  statFiles(paths: readonly string[]): Promise<(string | number)[]>;
   groupByMask(threadLists: readonly string[]): Promise<string[]>;
 }
 

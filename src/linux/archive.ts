@@ -1,7 +1,7 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, statSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { Header, Parser, type ReadEntry } from 'tar';
-import { unreadable } from './files.ts';
+import { tooLarge, unreadable } from './files.ts';
 import { MemorySysroot } from './sysroot.ts';
 
 /** Counted as in the unpacked archive. A node of 8,192 CPUs needs less. */
@@ -30,6 +30,7 @@ export async function openArchive(file: string): Promise<MemorySysroot> {
   const files = new Map<string, string>();
   const input = createReadStream(file);
   try {
+    if (statSync(file).size > MAX_BYTES) throw tooLarge(MAX_BYTES);
     await new Promise((resolve, reject) => {
       let bytes = 0;
       const onReadEntry = (entry: ReadEntry) => {

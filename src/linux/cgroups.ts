@@ -1,22 +1,9 @@
-import {
-  closeSync,
-  constants,
-  openSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  write,
-} from 'node:fs';
 import { dirname, join } from 'node:path';
-import { promisify } from 'node:util';
 import { IdSet } from '../ids/id-set.ts';
 import type { MachineCpu, NumaId } from '../ids/ids.ts';
 import type { CgroupVersion } from '../slurm/cgroup-layout.ts';
-import { addon } from './addon.ts';
-import { unlessGone } from './files.ts';
+import { LINUX, type Kernel } from './kernel.ts';
 import { parseIds } from './procfs.ts';
-
-const writeAsync = promisify(write);
 
 /** The two halves of a cpuset, and the kind of id that each holds. */
 interface Resources {
@@ -29,6 +16,7 @@ export type ResourceSet<R extends Resource> = IdSet<Resources[R]>;
 /** One mounted cgroup hierarchy. Paths are as /proc/PID/cgroup shows them. */
 export class Hierarchy {
   constructor(
+    private readonly kernel: Kernel,
     readonly version: CgroupVersion,
     /** Its name in /proc/PID/cgroup: a v1 controller, or empty for v2. */
     readonly controller: string,
@@ -55,14 +43,14 @@ export class Hierarchy {
     return granted ?? (path === '/' ? undefined : this.effective(dirname(path), resource));
   }
 
-  /** Asynchronous, because the kernel moves tasks and pages before it returns. */
-  async write<R extends Resource>(path: string, resource: R, ids: ResourceSet<R>): Promise<void> {
-    const fd = openSync(`${this.folder(path)}/cpuset.${resource}`, constants.O_WRONLY);
-    try {
-      await writeAsync(fd, `${ids}\n`);
-    } finally {
-      closeSync(fd);
-    }
+  write<R extends Resource>(path: string, resource: R, ids: ResourceSet<R>): Promise<void> {
+    return this.kernel.write(`${this.folder(path)}/cpuset.${resource}`, `${ids}\n`);
+  }
+
+  /** Whether this cgroup, or one above it, is frozen. On v1 only the freezer's hierarchy knows. */
+  isFrozen(path: string): boolean {
+    const state = this.#read(path, this.version === 1 ? 'freezer.state' : 'cgroup.events');
+    return /^(FROZEN|FREEZING|frozen 1)$/m.test(state ?? '');
   }
 
   processes(path: string): number[] {
@@ -74,19 +62,16 @@ export class Hierarchy {
   }
 
   threadsBelow(path: string): number[] {
-    const own = addon().readKernelFile(this.threadsFile(path)) ?? '';
+    const own = this.kernel.read(this.threadsFile(path)) ?? '';
     return [...parseIds(own), ...this.children(path).flatMap((child) => this.threadsBelow(child))];
   }
 
   children(path: string): string[] {
-    // A cgroup has dozens of files, and most have no children: two links say so at less cost.
-    if (statSync(this.folder(path), { throwIfNoEntry: false })?.nlink === 2) return [];
-    const entries = unlessGone(() => readdirSync(this.folder(path), { withFileTypes: true })) ?? [];
-    return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(path, name));
+    return this.kernel.subfolders(this.folder(path)).map((name) => join(path, name));
   }
 
   inode(path: string): number | undefined {
-    return statSync(this.folder(path), { throwIfNoEntry: false })?.ino;
+    return this.kernel.inode(this.folder(path));
   }
 
   #readSet<Id extends number>(path: string, file: string): IdSet<Id> | undefined {
@@ -95,7 +80,7 @@ export class Hierarchy {
   }
 
   #read(path: string, file: string): string | undefined {
-    return addon().readKernelFile(`${this.folder(path)}/${file}`);
+    return this.kernel.read(`${this.folder(path)}/${file}`);
   }
 }
 
@@ -105,11 +90,11 @@ export interface Hierarchies {
   readonly freezer: Hierarchy | undefined;
 }
 
-export function mountedHierarchies(): Hierarchies {
-  return findHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'));
+export function mountedHierarchies(kernel = LINUX): Hierarchies {
+  return findHierarchies(kernel.read('/proc/self/mountinfo') ?? '', kernel);
 }
 
-export function findHierarchies(mountinfo: string): Hierarchies {
+export function findHierarchies(mountinfo: string, kernel = LINUX): Hierarchies {
   const mounts = mountinfo.split('\n').map((line) => {
     const [mount = '', filesystem = ''] = line.split(' - ');
     const [, , , root = '/', point = ''] = mount.split(' ');
@@ -118,13 +103,13 @@ export function findHierarchies(mountinfo: string): Hierarchies {
   });
   const v1 = (controller: string) => {
     const mount = mounts.find((m) => m.type === 'cgroup' && m.options.includes(controller));
-    return mount && new Hierarchy(1, controller, mount.point, mount.root);
+    return mount && new Hierarchy(kernel, 1, controller, mount.point, mount.root);
   };
   const cpuset = v1('cpuset');
   if (cpuset) return { cpuset, freezer: v1('freezer') };
   const unified = mounts.find((mount) => mount.type === 'cgroup2');
   return {
-    cpuset: new Hierarchy(2, '', unified?.point ?? '/sys/fs/cgroup', unified?.root),
+    cpuset: new Hierarchy(kernel, 2, '', unified?.point ?? '/sys/fs/cgroup', unified?.root),
     freezer: undefined,
   };
 }

@@ -1,7 +1,11 @@
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
 import { getSystemErrorMap, getSystemErrorName } from 'node:util';
 import { messageOf, Problem } from '../problem.ts';
 import { printable } from '../text.ts';
+
+/** Of any one text file. Slurm's own limit for a batch script is 4 MiB unless a site raises it. */
+export const MAX_FILE_BYTES = 16 * 2 ** 20;
 
 /** The name, such as ENOENT, of the error of a system call made by Node or by the addon. */
 export function errnoOf(error: unknown): string | undefined {
@@ -36,10 +40,16 @@ export function unreadable(path: string, error: unknown): Problem {
   return new Problem('unreadable-input', `cannot read ${printable(path)}: ${cause}`);
 }
 
+export function tooLarge(limit = MAX_FILE_BYTES): Error {
+  return new Error(`it is larger than the limit of ${limit / 2 ** 20} MiB`);
+}
+
 /** Reads a file that a person wrote or named. */
 export async function readText(path: string): Promise<string> {
   try {
-    return new TextDecoder().decode(await readFile(path));
+    const bytes = await buffer(createReadStream(path, { end: MAX_FILE_BYTES }));
+    if (bytes.length > MAX_FILE_BYTES) throw tooLarge();
+    return new TextDecoder().decode(bytes);
   } catch (error) {
     throw unreadable(path, error);
   }

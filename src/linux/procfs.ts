@@ -1,7 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import { addon } from './addon.ts';
-import { ignoreGone, unlessGone } from './files.ts';
+import type { Kernel } from './kernel.ts';
 
 export interface ProcessStatus {
   readonly pid: number;
@@ -24,13 +21,9 @@ export interface ProcessId {
   readonly startTime: number;
 }
 
-function read(pid: number, file: string): string | undefined {
-  return addon().readKernelFile(`/proc/${pid}/${file}`);
-}
-
 /** The status of the process to which a thread belongs. */
-export function readStatus(tid: number): ProcessStatus | undefined {
-  const text = read(tid, 'status');
+export function readStatus(kernel: Kernel, tid: number): ProcessStatus | undefined {
+  const text = kernel.read(`/proc/${tid}/status`);
   if (text === undefined) return undefined;
   // The kernel escapes line feeds in the name, so a name cannot forge a field.
   const numbers = (field: string) => {
@@ -57,23 +50,23 @@ export function readStatus(tid: number): ProcessStatus | undefined {
   };
 }
 
-export function readStartTime(pid: number): number | undefined {
-  const text = read(pid, 'stat');
+export function readStartTime(kernel: Kernel, pid: number): number | undefined {
+  const text = kernel.read(`/proc/${pid}/stat`);
   // The name may hold spaces and parentheses; the fields after the last one are safe to split.
   return text === undefined ? undefined : Number(text.slice(text.lastIndexOf(')')).split(' ')[20]);
 }
 
-export function isAlive({ pid, startTime }: ProcessId): boolean {
-  return readStartTime(pid) === startTime;
+export function isAlive(kernel: Kernel, { pid, startTime }: ProcessId): boolean {
+  return readStartTime(kernel, pid) === startTime;
 }
 
-export function listThreads(pid: number): number[] {
-  return (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? []).map(Number);
+export function listThreads(kernel: Kernel, pid: number): number[] {
+  return kernel.subfolders(`/proc/${pid}/task`).map(Number);
 }
 
 /** Those that one thread of the process started. */
-export function listChildren(pid: number, tid = pid): number[] {
-  return parseIds(read(pid, `task/${tid}/children`) ?? '');
+export function listChildren(kernel: Kernel, pid: number, tid = pid): number[] {
+  return parseIds(kernel.read(`/proc/${pid}/task/${tid}/children`) ?? '');
 }
 
 export function parseIds(text: string): number[] {
@@ -81,8 +74,8 @@ export function parseIds(text: string): number[] {
 }
 
 /** A process's cgroup in each hierarchy, by controller. The unified one has the empty name. */
-export function readCgroups(pid: number): Map<string, string> | undefined {
-  const text = read(pid, 'cgroup');
+export function readCgroups(kernel: Kernel, pid: number): Map<string, string> | undefined {
+  const text = kernel.read(`/proc/${pid}/cgroup`);
   if (text === undefined) return undefined;
   const paths = new Map<string, string>();
   for (const line of text.split('\n')) {
@@ -93,16 +86,31 @@ export function readCgroups(pid: number): Map<string, string> | undefined {
   return paths;
 }
 
-/** Asynchronous, because it waits for the other process's memory lock. */
-export function readCommandLine(pid: number): Promise<string | undefined> {
-  return readFile(`/proc/${pid}/cmdline`, 'utf8').catch(ignoreGone);
+/** Whether a process runs as this user and no other, which one under `su` or `sudo` does not. */
+export function runsAs({ uid, effectiveUid }: ProcessStatus, user: number | undefined): boolean {
+  return uid === user && effectiveUid === user;
 }
 
-export function readBootId(): string {
-  return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+/** Root's processes only: anyone can take any title, and can make the read of it hang. */
+export async function readRootsArguments(kernel: Kernel, pid: number): Promise<string[]> {
+  if (readStatus(kernel, pid)?.uid !== 0) return [];
+  return (await kernel.readInBackground([`/proc/${pid}/cmdline`])).join().split('\0');
+}
+
+export async function findProcesses(kernel: Kernel, name: string): Promise<number[]> {
+  const pids = kernel
+    .subfolders('/proc')
+    .map(Number)
+    .filter((pid) => pid > 0);
+  const names = await kernel.readInBackground(pids.map((pid) => `/proc/${pid}/comm`));
+  return pids.filter((_, index) => names[index] === `${name}\n`);
+}
+
+export function readBootId(kernel: Kernel): string {
+  return kernel.read('/proc/sys/kernel/random/boot_id')?.trim() ?? '';
 }
 
 /** The id that the newest process or thread of the whole node got. */
-export function readLastPid(): number {
-  return Number(readFileSync('/proc/loadavg', 'utf8').split(' ')[4]);
+export function readLastPid(kernel: Kernel): number {
+  return Number(kernel.read('/proc/loadavg')?.split(' ')[4]);
 }

@@ -1,6 +1,7 @@
 import { CgroupLayout, jobIdInTitle, type JobPath, type StepPath } from '../slurm/cgroup-layout.ts';
 import { mountedHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
-import { readCgroups, readCommandLine } from './procfs.ts';
+import type { Kernel } from './kernel.ts';
+import { readCgroups, readRootsArguments } from './procfs.ts';
 
 const KEPT_IDS = 4096;
 
@@ -20,6 +21,7 @@ export class SlurmCgroups {
   readonly #idsBySluid = new Map<string, string>();
 
   constructor(
+    readonly kernel: Kernel,
     hierarchies: Hierarchies,
     readonly layout: CgroupLayout,
   ) {
@@ -27,17 +29,20 @@ export class SlurmCgroups {
     this.freezer = hierarchies.freezer;
   }
 
-  static discover(site: { base?: string | undefined; slice?: string | undefined }): SlurmCgroups {
-    const hierarchies = mountedHierarchies();
+  static discover(
+    kernel: Kernel,
+    site: { base?: string | undefined; slice?: string | undefined },
+  ): SlurmCgroups {
+    const hierarchies = mountedHierarchies(kernel);
     // In a container, Slurm starts from the cgroup that holds the container's systemd.
-    const prefix = /^(.*)\/init\.scope$/.exec(readCgroups(1)?.get('') ?? '')?.[1] ?? '';
+    const prefix = /^(.*)\/init\.scope$/.exec(readCgroups(kernel, 1)?.get('') ?? '')?.[1] ?? '';
     const slice = `${prefix}/${site.slice ?? 'system.slice'}`;
     const layout = new CgroupLayout(hierarchies.cpuset.version, { base: site.base, slice });
-    return new SlurmCgroups(hierarchies, layout);
+    return new SlurmCgroups(kernel, hierarchies, layout);
   }
 
   locate(pid: number): Location | undefined {
-    const paths = readCgroups(pid);
+    const paths = readCgroups(this.kernel, pid);
     if (!paths) return undefined;
     const cpusetPath = paths.get(this.cpusets.controller) ?? '/';
     const step = this.layout.stepOf(cpusetPath) ?? this.layout.stepOf(paths.get('freezer') ?? '');
@@ -49,13 +54,18 @@ export class SlurmCgroups {
     return this.cpusets.inode(path) ?? this.freezer?.inode(path);
   }
 
+  /** Whether Slurm has suspended the step. */
+  isFrozen({ userPath }: StepPath): boolean {
+    return (this.freezer ?? this.cpusets).isFrozen(userPath);
+  }
+
   /** A directory named by SLUID does not hold the job id, but slurmstepd's title does. */
   async jobId(job: JobPath, steps: readonly StepPath[]): Promise<string | undefined> {
     const known = job.id ?? this.#idsBySluid.get(job.path);
     if (known !== undefined) return known;
     for (const { path } of steps) {
       for (const pid of this.cpusets.processes(`${path}/slurm`)) {
-        const id = jobIdInTitle((await readCommandLine(pid)) ?? '');
+        const id = jobIdInTitle((await readRootsArguments(this.kernel, pid)).join(' '));
         if (id === undefined) continue;
         if (this.#idsBySluid.size >= KEPT_IDS) this.#idsBySluid.clear();
         this.#idsBySluid.set(job.path, id);

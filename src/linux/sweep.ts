@@ -2,19 +2,10 @@
 import type { ThreadGroup } from '../findings/observed.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu } from '../ids/ids.ts';
-import { addon } from './addon.ts';
+import type { Kernel } from './kernel.ts';
 
-/** Threads by mask, as the addon writes them. Equal samples mean that nothing changed. */
+/** Threads by mask, as `Kernel.groupByMask` writes them. Equal samples mean that nothing changed. */
 export type Sample = string;
-
-export function readThreadLists(files: readonly string[]): Promise<string[]> {
-  return files.length === 0 ? Promise.resolve([]) : addon().readFiles(files);
-}
-
-/** Each list is thread ids with white space between them. */
-export function sampleThreads(lists: readonly string[]): Promise<Sample[]> {
-  return lists.length === 0 ? Promise.resolve([]) : addon().groupByMask(lists);
-}
 
 export function parseSample(sample: Sample): ThreadGroup[] {
   return sample
@@ -27,8 +18,11 @@ export function parseSample(sample: Sample): ThreadGroup[] {
 }
 
 /** For each thread, the milliseconds that it has run or waited to run. */
-export async function readDemand(tids: readonly number[]): Promise<Map<number, number>> {
-  const texts = await addon().readFiles(tids.map((tid) => `/proc/${tid}/schedstat`));
+export async function readDemand(
+  kernel: Kernel,
+  tids: readonly number[],
+): Promise<Map<number, number>> {
+  const texts = await kernel.readInBackground(tids.map((tid) => `/proc/${tid}/schedstat`));
   return new Map(
     tids.flatMap((tid, index) => {
       const [ran, waited] = (texts[index] ?? '').split(' ');
@@ -40,8 +34,8 @@ export async function readDemand(tids: readonly number[]): Promise<Map<number, n
 /** Clock ticks of each CPU since boot. */
 export type CpuTimes = ReadonlyMap<MachineCpu, { readonly idle: number; readonly total: number }>;
 
-export async function readCpuTimes(): Promise<CpuTimes> {
-  const [text = ''] = await addon().readFiles(['/proc/stat']);
+export async function readCpuTimes(kernel: Kernel): Promise<CpuTimes> {
+  const [text = ''] = await kernel.readInBackground(['/proc/stat']);
   const lines = text.matchAll(/^cpu(\d+) (\d+) (\d+) (\d+) (\d+) (\d+)/gm);
   return new Map(
     [...lines].map((line) => {

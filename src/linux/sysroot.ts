@@ -1,11 +1,16 @@
-import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { blaming } from '../problem.ts';
-import { unreadable } from './files.ts';
+import { MAX_FILE_BYTES, tooLarge, unreadable } from './files.ts';
 
 /** The /sys and /proc of this machine, or of a copy of one. Every failure names its file. */
 export class Sysroot {
   constructor(private readonly root = '/') {}
+
+  /** Where a file of it is on this machine. */
+  pathOf(path: string): string {
+    return join(this.root, path);
+  }
 
   has(path: string): boolean {
     return existsSync(join(this.root, path));
@@ -46,6 +51,10 @@ export class Sysroot {
   }
 
   protected textOf(path: string): string {
+    // Only a copy can hold a device, a pipe or a huge file.
+    const file = this.root === '/' ? undefined : statSync(join(this.root, path));
+    if (file && !file.isFile()) throw new Error('it is not a plain file');
+    if (file && file.size > MAX_FILE_BYTES) throw tooLarge();
     return readFileSync(join(this.root, path), 'utf8');
   }
 

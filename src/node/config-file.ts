@@ -1,18 +1,18 @@
-import { existsSync } from 'node:fs';
 import { isOff } from '../binding/spec.ts';
 import { parseConfig, type Config } from '../config.ts';
+import { LOCAL_FILES } from '../linux/site-files.ts';
 import { DEFAULT_CONFIG } from '../paths.ts';
 import type { Sources } from './discovery.ts';
-import { readText } from '../linux/files.ts';
 
 /** A file that was named must exist; the default one need not. */
-export async function loadConfig(file?: string): Promise<Config> {
+export async function loadConfig(file?: string, disk = LOCAL_FILES): Promise<Config> {
   const path = file ?? DEFAULT_CONFIG;
-  return parseConfig(file !== undefined || existsSync(path) ? await readText(path) : '', path);
+  const isThere = file !== undefined || (await disk.areFiles([path]))[0];
+  return parseConfig(isThere ? await disk.read(path) : '', path);
 }
 
 export function sourcesIn({ topology, slurm, gpu, binding }: Config): Sources {
-  const defaults = [binding.default];
+  const defaults = [binding, ...binding.rules].map((rule) => rule.default);
   return {
     ...topology,
     slurmConf: slurm.conf,

@@ -51,7 +51,7 @@ export async function discoverSlurm(
   const slurm = path === undefined ? undefined : { path, lines: await readConf(path, disk.read) };
   const lines = slurm?.lines ?? [];
   const node = findNode(lines, name === undefined ? hostNames() : [name]);
-  if (name !== undefined && path !== undefined && !node) {
+  if (name !== undefined && path !== undefined && !node && sources.nodeLine === undefined) {
     throw new Problem('unreadable-input', `${path} defines no node ${quote(name)}`);
   }
   const nodeLine = sources.nodeLine === undefined ? node?.line : parseNodeLine(sources.nodeLine);

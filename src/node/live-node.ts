@@ -1,90 +1,76 @@
-import { stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import { setTimeout as delay } from 'node:timers/promises';
-import type { Wiring } from '../checks/wiring.ts';
 import { check } from '../checks/check.ts';
 import type { Config } from '../config.ts';
 import type { Finding } from '../findings/finding.ts';
+import { logFindings } from '../findings/log-findings.ts';
 import { shapeOf, type Shape } from '../findings/node-state.ts';
-import { readDevices } from '../devices/discovery.ts';
-import { askNvml, usesNvml } from '../devices/nvml.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { sourcesIn } from './config-file.ts';
-import { discoverSlurm, discoverVersion, findSlurmConf } from './discovery.ts';
-import { discoverHardware, type Hardware } from '../linux/hardware.ts';
-import { LOCAL_FILES } from '../linux/site-files.ts';
-import type { SlurmSite, Sources } from './discovery.ts';
-import { readText } from '../linux/files.ts';
+import type { Kernel } from '../linux/kernel.ts';
 import { SlurmCgroups } from '../linux/slurm-cgroups.ts';
-import { confCandidates, slurmdCandidates } from './slurm-installation.ts';
 import { readOnlineCpus } from '../linux/sysfs-topology.ts';
-import { readWiring } from './wiring.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
 import { sharesCores } from '../slurm/site-facts.ts';
 import { setting } from '../slurm/slurm-conf.ts';
-import { SlurmVersion } from '../slurm/version.ts';
-import type { DeviceReport } from '../topology/devices.ts';
+import { isExpected } from '../topology/devices.ts';
+import { sourcesIn } from './config-file.ts';
+import type { SlurmSite } from './discovery.ts';
+import { HardwareSource } from './hardware-source.ts';
+import { Refresh } from './refresh.ts';
+import { SlurmSource } from './slurm-source.ts';
 
-const CHECK_INTERVAL_MS = 1000;
-/** Slurm's files may be on a hung file server; a launch then goes on with what we knew. */
-const PATIENCE_MS = 1500;
+const USUAL_AGE_MS = 1000;
 
 export interface NodeView extends Machine {
+  /** Grows with every change. What is derived from a view is cached under it. */
+  readonly revision: number;
   readonly slurm: SlurmSite;
   readonly cgroups: SlurmCgroups;
-  /** Why Slurm's configuration could not be read, if it could not. */
-  readonly slurmError: string | undefined;
   /** What `affinityctl check` would say. */
   readonly findings: readonly Finding[];
+  /** Why that could not be worked out, if it could not. */
+  readonly checkError?: string | undefined;
   readonly shape: Shape;
   /** Whether Slurm may give two jobs the same core. */
   readonly sharesCores: boolean;
 }
 
-interface NodeSources extends Sources {
-  readonly cgroupBase?: string | undefined;
-}
-
-const NO_SLURM: SlurmSite = {
-  version: SlurmVersion.NEWEST,
-  parameters: new Set(),
-  files: {},
-};
+/** For each source of facts, what is wrong with it, if anything. */
+export type Health = Record<string, string | undefined>;
 
 /**
- * This node, kept current. We start before slurmd, so a configless node has no slurm.conf yet,
- * and admins edit it later: whoever asks has the files checked, at most once a second.
+ * This node, kept current. Each source is read again when someone needs it and it is old, so an
+ * idle node is never woken. A source that fails or hangs leaves its last facts, and the others'.
  */
 export class LiveNode {
   #view: NodeView;
-  #reports: readonly DeviceReport[];
-  #nvml: DeviceReport | undefined;
-  #wiring: Wiring | undefined;
-  #files: readonly string[] = [];
-  #stamp = '';
-  #checkedAt = -Infinity;
-  #checking: Promise<unknown> | undefined;
+  readonly #listeners: ((view: NodeView) => void)[] = [];
+  readonly #slurm: SlurmSource;
+  readonly #refresh: Record<'slurm' | 'devices' | 'nvml', Refresh>;
 
   private constructor(
-    private hardware: Hardware,
-    private readonly sources: NodeSources,
+    private hardware: HardwareSource,
+    private config: Config,
+    private readonly kernel: Kernel,
     private readonly log: Log,
-    private readonly onRead?: (view: NodeView) => void,
   ) {
-    this.#reports = readDevices(hardware, sources);
-    this.#view = this.#viewOf(NO_SLURM, undefined);
+    this.#slurm = new SlurmSource(kernel, log);
+    this.#view = this.#viewOf(0);
+    const refresh = (read: () => Promise<boolean>) =>
+      new Refresh(kernel.clock, async () => {
+        if (await read()) this.#publish();
+      });
+    this.#refresh = {
+      slurm: refresh(() => this.#slurm.refresh(sourcesIn(this.config), this.#view.topology)),
+      devices: refresh(() => this.hardware.refresh()),
+      nvml: new Refresh(kernel.clock, () => this.#askNvml()),
+    };
   }
 
-  static async open(
-    config: Config,
-    log: Log,
-    onRead?: (view: NodeView) => void,
-  ): Promise<LiveNode> {
-    const sources = { ...sourcesIn(config), cgroupBase: config.cgroup.base };
-    const node = new LiveNode(await discoverHardware(sources), sources, log, onRead);
-    await node.#readSlurm();
+  static async open(config: Config, kernel: Kernel, log: Log): Promise<LiveNode> {
+    const hardware = await HardwareSource.open(sourcesIn(config), kernel.clock);
+    const node = new LiveNode(hardware, config, kernel, log);
+    await node.#refresh.slurm.start();
     return node;
   }
 
@@ -93,106 +79,101 @@ export class LiveNode {
     return this.#view;
   }
 
-  async current(): Promise<NodeView> {
-    if (performance.now() - this.#checkedAt >= CHECK_INTERVAL_MS) {
-      this.#checkedAt = Infinity;
-      const reading = this.#readSlurmIfChanged().finally(
-        () => (this.#checkedAt = performance.now()),
-      );
-      this.#checking = Promise.race([reading, delay(PATIENCE_MS, undefined, { ref: false })]);
-    }
-    await this.#checking;
+  /** Calls `listener` with this view and with each later one. */
+  follow(listener: (view: NodeView) => void): void {
+    this.#listeners.push(listener);
+    listener(this.#view);
+  }
+
+  async current(maxAgeMs = USUAL_AGE_MS): Promise<NodeView> {
+    const { slurm, devices, nvml } = this.#refresh;
+    await Promise.all([slurm.ensure(maxAgeMs), devices.ensure(maxAgeMs)]);
+    if (this.hardware.needsNvml) void nvml.start();
+    return this.#view;
+  }
+
+  /** For a launch that places by GPUs, NICs or memory, which may have come up a moment ago. */
+  async withPresentDevices(): Promise<NodeView> {
+    const { devices, nvml } = this.#refresh;
+    await devices.ensure(0);
+    const hasNvidia = this.#view.devices.gpus.some(({ vendor }) => vendor === 'nvidia');
+    if (hasNvidia && this.hardware.needsNvml) await nvml.ensure(0);
     return this.#view;
   }
 
   /** The view keeps the CPUs that it was built with, as slurmd does. */
   onlineNow(): CpuSet {
-    const { inXml, sys, topology } = this.hardware;
+    const { inXml, sys, topology } = this.hardware.hardware;
     return inXml ? topology.online : readOnlineCpus(sys);
   }
 
-  /** Reads everything again, the hardware too. */
-  async reload(): Promise<void> {
-    this.hardware = await discoverHardware(this.sources);
-    this.#reports = readDevices(this.hardware, this.sources);
-    await this.#readSlurm();
+  /** Reads everything again, the CPUs too. */
+  async reload(config: Config): Promise<void> {
+    this.hardware = await HardwareSource.open(sourcesIn(config), this.kernel.clock);
+    this.config = config;
+    this.#publish();
+    await this.#refresh.slurm.wait();
+    this.#slurm.expire();
+    await this.current(0);
   }
 
-  /** May take long. Until it is done, the view has what the other sources say of the GPUs. */
-  async askNvml(): Promise<void> {
-    if (!usesNvml(this.sources)) return;
-    this.#nvml = await askNvml(this.hardware, this.sources);
-    this.#view = this.#viewOf(this.#view.slurm, this.#view.slurmError);
+  health(): Health {
+    const { devices, checkError } = this.#view;
+    const silent = (source: 'slurm' | 'devices', subject: string) =>
+      this.#refresh[source].isOverdue ? `${subject} do not answer` : undefined;
+    const ofDevices = devices.sources.map((one): [string, string | undefined] => [
+      one.source,
+      isExpected(one, devices.gpus)
+        ? undefined
+        : `${one.source}: ${one.status}: ${one.detail ?? ''}`,
+    ]);
+    return {
+      slurm: this.#slurm.error ?? silent('slurm', "Slurm's files") ?? checkError,
+      hardware: this.hardware.error ?? silent('devices', "the devices' files in /sys"),
+      ...Object.fromEntries(ofDevices),
+    };
+  }
+
+  async #askNvml(): Promise<void> {
+    await this.hardware.askNvml();
+    this.#publish();
     const { gpus, sources, warnings } = this.#view.devices;
     this.log.info({ gpus: gpus.length, sources }, 'read the GPUs');
     for (const warning of warnings) this.log.warn({ warning }, 'sources disagree about a GPU');
   }
 
-  async #readSlurmIfChanged(): Promise<void> {
-    if ((await stampOf(this.#files)).join() !== this.#stamp) await this.#readSlurm();
-  }
-
-  async #readSlurm(): Promise<void> {
-    // Each file is stamped before it is read, so that a change in between is seen next time.
-    const confs = [this.sources.slurmConf ?? confCandidates()].flat();
-    // A folder's stamp changes when gres.conf or cgroup.conf appears in it.
-    const files = [...confs, ...confs.map((conf) => dirname(conf)), ...slurmdCandidates()];
-    const stamps = await stampOf(files);
-    const read = async (path: string) => {
-      files.push(path);
-      stamps.push(...(await stampOf([path])));
-      return readText(path);
-    };
+  #publish(): void {
+    const before = this.#view;
     try {
-      const slurmConf = this.sources.slurmConf ?? (await findSlurmConf());
-      const slurm = await discoverSlurm({ ...this.sources, slurmConf }, { ...LOCAL_FILES, read });
-      this.#wiring = await readWiring(slurm.files, this.sources, { ...LOCAL_FILES, read });
-      this.#view = this.#viewOf(slurm, slurm.sideProblem?.message);
-      const { version, nodeName, nodeLine } = slurm;
-      const fields = { version: String(version), slurmConf, nodeName, nodeLine: nodeLine?.where };
-      this.log.info(fields, "read Slurm's view of this node");
-      for (const finding of this.#view.findings) this.log.warn(finding, 'configuration finding');
+      this.#view = this.#viewOf(before.revision + 1);
     } catch (error) {
-      const version = await discoverVersion(this.sources).catch(() => this.#view.slurm.version);
-      this.#view = this.#viewOf({ ...this.#view.slurm, version }, messageOf(error));
-      this.log.warn({ cause: messageOf(error) }, "cannot read Slurm's configuration");
+      this.#view = { ...before, checkError: messageOf(error) };
+      return;
     }
-    this.onRead?.(this.#view);
-    this.#files = files;
-    this.#stamp = stamps.join();
+    const known = new Set(before.findings.map(({ message }) => message));
+    const news = this.#view.findings.filter(({ message }) => !known.has(message));
+    logFindings(this.log, {}, news, 'configuration finding');
+    for (const listener of this.#listeners) listener(this.#view);
   }
 
-  #viewOf(slurm: SlurmSite, slurmError: string | undefined): NodeView {
+  #viewOf(revision: number): NodeView {
+    const { site: slurm, wiring, error } = this.#slurm;
+    const { topology } = this.hardware.hardware;
     const slice = setting(slurm.files.cgroup?.lines ?? [], 'CgroupSlice');
-    const cgroups = SlurmCgroups.discover({ base: this.sources.cgroupBase, slice });
-    const machine = machineOf(
-      this.hardware.topology,
-      slurm,
-      [this.#reports, this.#nvml ?? []].flat(),
-    );
-    let findings: Finding[] = [];
-    try {
-      if (this.#wiring && slurmError === undefined) findings = check(machine, this.#wiring);
-    } catch (error) {
-      slurmError = messageOf(error);
-    }
-    return {
+    const machine = machineOf(topology, slurm, this.hardware.reports);
+    const view = {
       ...machine,
+      revision,
       slurm,
-      cgroups,
-      slurmError,
-      findings,
-      shape: shapeOf(this.hardware.topology),
+      cgroups: SlurmCgroups.discover(this.kernel, { base: this.config.cgroup.base, slice }),
+      findings: [],
+      shape: shapeOf(topology),
       sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName),
     };
+    try {
+      return wiring && error === undefined ? { ...view, findings: check(machine, wiring) } : view;
+    } catch (cause) {
+      return { ...view, checkError: messageOf(cause) };
+    }
   }
-}
-
-function stampOf(paths: readonly string[]): Promise<string[]> {
-  return Promise.all(
-    paths.map(async (path) => {
-      const file = await stat(path).catch(() => undefined);
-      return file ? `${file.ino}:${file.size}:${file.ctimeMs}` : '';
-    }),
-  );
 }

@@ -1,6 +1,6 @@
 import type { ThreadGroup } from '../findings/observed.ts';
+import type { Kernel } from '../linux/kernel.ts';
 import { listThreads, readStatus } from '../linux/procfs.ts';
-import { giveWay, sliceIsOver } from '../linux/pacer.ts';
 
 /** The task of each thread, by pid. On cgroup v1 slurmstepd is among them, and belongs to none. */
 export type Owners = ReadonlyMap<number, number | undefined>;
@@ -10,6 +10,7 @@ export type Owners = ReadonlyMap<number, number | undefined>;
  * furthest one in the cgroup. What is `known` is kept, which also keeps orphans with their task.
  */
 export async function findOwners(
+  kernel: Kernel,
   groups: readonly ThreadGroup[],
   isBound: (pid: number) => boolean,
   known: Owners = new Map(),
@@ -18,22 +19,25 @@ export async function findOwners(
   const owners = new Map([...known].filter(([tid]) => members.has(tid)));
   for (const tid of members) {
     if (owners.has(tid)) continue;
-    if (sliceIsOver()) await giveWay();
-    const { processes, owner } = climb(tid, members, isBound, owners);
-    for (const pid of processes) for (const thread of listThreads(pid)) owners.set(thread, owner);
+    if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
+    const { processes, owner } = climb(kernel, tid, members, isBound, owners);
+    for (const pid of processes) {
+      for (const thread of listThreads(kernel, pid)) owners.set(thread, owner);
+    }
   }
   return owners;
 }
 
 /** The processes from a thread's own up to its task, and that task. */
 function climb(
+  kernel: Kernel,
   tid: number,
   members: ReadonlySet<number>,
   isBound: (pid: number) => boolean,
   known: Owners,
 ): { processes: number[]; owner: number | undefined } {
   const processes: number[] = [];
-  for (let status = readStatus(tid); status; status = readStatus(status.parent)) {
+  for (let status = readStatus(kernel, tid); status; status = readStatus(kernel, status.parent)) {
     const { pid, parent, name, uid } = status;
     const isTop = !members.has(parent);
     if (isTop && uid === 0 && name === 'slurmstepd' && !isBound(pid)) break;

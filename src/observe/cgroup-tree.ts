@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import type { CpuSet, NumaSet } from '../ids/ids.ts';
 import type { Hierarchy } from '../linux/cgroups.ts';
-import { FolderWatches } from '../linux/folder-watches.ts';
-import type { CgroupLayout, JobPath, StepPath } from '../slurm/cgroup-layout.ts';
-import { giveWay, sliceIsOver } from '../linux/pacer.ts';
+import type { Watches } from '../linux/kernel.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import { messageOf } from '../problem.ts';
+import type { JobPath, StepPath } from '../slurm/cgroup-layout.ts';
 
 /** Some releases let a user make cgroups, and each that we follow takes one of root's watches. */
 const MAX_FOLDERS = 4096;
@@ -36,19 +37,23 @@ export interface JobFolder extends JobPath {
 export class CgroupTree {
   readonly jobs = new Map<string, JobFolder>();
   /** Folders beside the jobs that hold steps, but whose names we cannot read. */
-  strangers: readonly string[] = [];
-  readonly #watches = new FolderWatches(() => {
-    this.rescan();
-  });
+  unknownSteps: readonly string[] = [];
+  /** Why a job could not be read, by its path. It keeps what was read before, and is tried again. */
+  readonly failures = new Map<string, string>();
+  readonly #watches: Watches;
   #upperFolders: string[] = [];
   #upperChanged = true;
   readonly #changedJobs = new Set<string>();
 
   constructor(
+    private readonly cgroups: SlurmCgroups,
     private readonly hierarchy: Hierarchy,
-    private readonly layout: CgroupLayout,
     private readonly onChange: () => void,
-  ) {}
+  ) {
+    this.#watches = cgroups.kernel.watchFolders(() => {
+      this.rescan();
+    });
+  }
 
   get isStale(): boolean {
     return this.#upperChanged || this.#changedJobs.size > 0;
@@ -65,9 +70,15 @@ export class CgroupTree {
     if (this.#upperChanged) this.#findJobs();
     for (const path of [...this.#changedJobs]) {
       this.#changedJobs.delete(path);
-      const job = await this.#readJob(path);
-      if (job) this.jobs.set(path, job);
-      else this.jobs.delete(path);
+      this.failures.delete(path);
+      try {
+        const job = await this.#readJob(path);
+        if (job) this.jobs.set(path, job);
+        else this.jobs.delete(path);
+      } catch (error) {
+        this.failures.set(path, messageOf(error));
+        this.#changedJobs.add(path);
+      }
     }
     const inUse = [...this.#upperFolders, ...[...this.jobs.values()].flatMap((job) => job.folders)];
     this.#watches.keepOnly(new Set(inUse.map((path) => this.hierarchy.folder(path))));
@@ -78,27 +89,27 @@ export class CgroupTree {
   }
 
   #findJobs(): void {
-    const { hierarchy, layout } = this;
+    const [{ hierarchy }, { layout }] = [this, this.cgroups];
     this.#upperChanged = false;
     this.#upperFolders = [];
     const found = new Set<string>();
-    const strangers: string[] = [];
+    const unknownSteps: string[] = [];
     const visit = (folder: string) => {
       this.#watchUpper(folder);
       for (const path of hierarchy.children(folder)) {
         if (layout.jobOf(path)) found.add(path);
         else if (layout.holdsJobs(path) || `${layout.parent}/`.startsWith(`${path}/`)) visit(path);
-        else if (layout.baseOf(path)) strangers.push(...hierarchy.children(path).filter(isStep));
+        else if (layout.baseOf(path)) unknownSteps.push(...hierarchy.children(path).filter(isStep));
       }
     };
     visit(hierarchy.mountRoot);
-    this.strangers = strangers;
+    this.unknownSteps = unknownSteps;
     for (const path of found) if (!this.jobs.has(path)) this.#changedJobs.add(path);
     for (const path of this.jobs.keys()) if (!found.has(path)) this.jobs.delete(path);
   }
 
   #watchUpper(folder: string): void {
-    const { layout } = this;
+    const { layout } = this.cgroups;
     this.#upperFolders.push(folder);
     const watched = this.#watches.add(this.hierarchy.folder(folder), (isEntry, name) => {
       const path = join(folder, name);
@@ -113,7 +124,7 @@ export class CgroupTree {
 
   /** Each folder is watched before it is listed, so that nothing falls in between. */
   async #readJob(path: string): Promise<JobFolder | undefined> {
-    const { hierarchy, layout } = this;
+    const [{ hierarchy }, { layout, kernel }] = [this, this.cgroups];
     const [job, inode] = [layout.jobOf(path), hierarchy.inode(path)];
     if (!job || inode === undefined) return undefined;
     const written = (folder: string) => {
@@ -123,7 +134,7 @@ export class CgroupTree {
     const folders = [path];
     const steps = new Map<string, StepFolder & { leaves: Leaf[] }>();
     for (const folder of folders) {
-      if (sliceIsOver()) await giveWay();
+      if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
       this.#watchJob(path, folder);
       folders.push(...hierarchy.children(folder).slice(0, MAX_FOLDERS - folders.length));
       const step = layout.stepOf(folder);

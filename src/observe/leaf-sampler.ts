@@ -1,10 +1,11 @@
 import { areSame } from '../collections.ts';
+import type { TaskIntent } from '../enforce/intents.ts';
 import type { ThreadGroup } from '../findings/observed.ts';
+import type { Kernel } from '../linux/kernel.ts';
 import { readLastPid } from '../linux/procfs.ts';
-import { parseSample, readThreadLists, sampleThreads, type Sample } from '../linux/sweep.ts';
+import { parseSample, type Sample } from '../linux/sweep.ts';
 import { findOwners, splitByOwner, type Owners } from './ancestry.ts';
 import type { Leaf } from './cgroup-tree.ts';
-import type { Intent } from '../enforce/intents.ts';
 
 /** What was worked out about a leaf, which holds while its threads and its step's intents do. */
 interface Attribution {
@@ -17,51 +18,62 @@ interface Attribution {
 
 /** Reads the masks of the threads in cgroups, and gives each thread its task. */
 export class LeafSampler {
-  #listed: { leaves: readonly Leaf[]; lastPid: number; lists: readonly string[] } | undefined;
+  /** Grows whenever a thread comes, goes or changes its mask. */
+  revision = 0;
+  #listed: { readonly at: string; readonly lists: readonly string[] } | undefined;
+  #samples: readonly Sample[] = [];
+  #places = new Map<string, number>();
   readonly #attributions = new Map<string, Attribution>();
+
+  constructor(private readonly kernel: Kernel) {}
 
   /**
    * Listing a cgroup's threads costs more than reading their masks. The lists hold while the node
-   * starts no thread, and no watch reports a move, which would give new leaves.
+   * starts no thread, and no watch reports a move, which would give a new `treeRevision`.
    */
-  async sample(leaves: readonly Leaf[]): Promise<Sample[]> {
-    const lastPid = readLastPid();
-    if (this.#listed?.lastPid !== lastPid || !areSame(this.#listed.leaves, leaves)) {
-      const paths = new Set(leaves.map(({ path }) => path));
+  async sample(treeRevision: number, allLeaves: () => readonly Leaf[]): Promise<void> {
+    const at = `${treeRevision} ${readLastPid(this.kernel)}`;
+    if (this.#listed?.at !== at) {
+      const leaves = allLeaves();
+      this.#places = new Map(leaves.map(({ path }, index) => [path, index]));
       for (const path of this.#attributions.keys()) {
-        if (!paths.has(path)) this.#attributions.delete(path);
+        if (!this.#places.has(path)) this.#attributions.delete(path);
       }
-      const lists = await readThreadLists(leaves.map((leaf) => leaf.threadsFile));
-      this.#listed = { leaves, lastPid, lists };
+      const files = leaves.map((leaf) => leaf.threadsFile);
+      this.#listed = { at, lists: await this.kernel.readInBackground(files) };
     }
-    return sampleThreads(this.#listed.lists);
+    const samples = await this.kernel.groupByMask(this.#listed.lists);
+    if (!areSame(samples, this.#samples)) this.revision++;
+    this.#samples = samples;
   }
 
   /** `intents` are those of the leaf's step, and `boundPids` is their pids as one text. */
-  async tasksIn(leaf: Leaf, sample: Sample, intents: readonly Intent[], boundPids: string) {
+  async tasksIn(leaf: Leaf, intents: readonly TaskIntent[], boundPids: string) {
+    const sample = this.#samples[this.#places.get(leaf.path) ?? -1] ?? '';
     const last = this.#attributions.get(leaf.path);
     const known = last?.boundPids === boundPids ? last : undefined;
     if (known?.sample === sample) return known.tasks;
-    const found = await attribute(leaf, parseSample(sample), intents, known?.owners);
+    const found = await this.#attribute(leaf, parseSample(sample), intents, known?.owners);
     this.#attributions.set(leaf.path, { sample, boundPids, ...found });
     return found.tasks;
   }
-}
 
-/** A leaf that Slurm made for one task needs no ancestry, unless that task bound others. */
-async function attribute(
-  leaf: Leaf,
-  groups: ThreadGroup[],
-  intents: readonly Intent[],
-  known: Owners | undefined,
-): Promise<Pick<Attribution, 'owners' | 'tasks'>> {
-  const [only, ...others] = leaf.isTasks
-    ? intents.filter(({ cgroup }) => cgroup === leaf.path)
-    : [];
-  const isThere = (pid: number) => groups.some((group) => group.tids.includes(pid));
-  if (only?.ownsCgroup && others.length === 0 && isThere(only.pid)) {
-    return { owners: new Map(), tasks: new Map([[only.pid, groups]]) };
+  /** A leaf that Slurm made for one task needs no ancestry, unless that task bound others. */
+  async #attribute(
+    leaf: Leaf,
+    groups: ThreadGroup[],
+    intents: readonly TaskIntent[],
+    known: Owners | undefined,
+  ): Promise<Pick<Attribution, 'owners' | 'tasks'>> {
+    const [only, ...others] = leaf.isTasks
+      ? intents.filter(({ cgroup }) => cgroup === leaf.path)
+      : [];
+    const isThere = (pid: number) => groups.some((group) => group.tids.includes(pid));
+    if (only?.ownsCgroup && others.length === 0 && isThere(only.pid)) {
+      return { owners: new Map(), tasks: new Map([[only.pid, groups]]) };
+    }
+    const isBound = (pid: number) => intents.some((intent) => intent.pid === pid);
+    const owners = await findOwners(this.kernel, groups, isBound, known);
+    return { owners, tasks: splitByOwner(groups, owners) };
   }
-  const owners = await findOwners(groups, (pid) => intents.some((i) => i.pid === pid), known);
-  return { owners, tasks: splitByOwner(groups, owners) };
 }

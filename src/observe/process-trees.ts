@@ -1,47 +1,29 @@
-import type { ObservedTask, ThreadGroup } from '../findings/observed.ts';
-import { isAlive, listChildren, listThreads } from '../linux/procfs.ts';
-import { parseSample, sampleThreads } from '../linux/sweep.ts';
-import type { Gpu } from '../topology/devices.ts';
-import type { Intent } from '../enforce/intents.ts';
-import { giveWay, sliceIsOver } from '../linux/pacer.ts';
-import type { Profile } from './task-details.ts';
+import type { ThreadGroup } from '../findings/observed.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { isAlive, listChildren, listThreads, type ProcessId } from '../linux/procfs.ts';
+import { parseSample } from '../linux/sweep.ts';
 
 /** The threads of tasks that have no job's cgroup to list them: each with its descendants. */
 export async function sampleProcessTrees(
-  intents: readonly Intent[],
-  isBound: (pid: number) => boolean,
+  kernel: Kernel,
+  tasks: readonly ProcessId[],
+  /** Every bound process. One that is below another is a task of its own. */
+  roots: ReadonlySet<number>,
 ): Promise<ThreadGroup[][]> {
+  const { clock } = kernel;
   const lists: string[] = [];
-  for (const intent of intents) {
+  for (const task of tasks) {
     const tids: number[] = [];
-    const processes = isAlive(intent) ? [intent.pid] : [];
+    const processes = isAlive(kernel, task) ? [task.pid] : [];
     for (const pid of processes) {
-      for (const tid of listThreads(pid)) {
-        if (sliceIsOver()) await giveWay();
+      for (const tid of listThreads(kernel, pid)) {
+        if (clock.sliceIsOver()) await clock.giveWay();
         tids.push(tid);
-        processes.push(...listChildren(pid, tid).filter((child) => !isBound(child)));
+        processes.push(...listChildren(kernel, pid, tid).filter((child) => !roots.has(child)));
       }
     }
     lists.push(tids.join(' '));
-    if (sliceIsOver()) await giveWay();
+    if (clock.sliceIsOver()) await clock.giveWay();
   }
-  return (await sampleThreads(lists)).map(parseSample);
-}
-
-export function boundTask(
-  { pid, uid, localId, cpus, hold, whyNotFenced }: Intent,
-  groups: readonly ThreadGroup[],
-  profile?: Profile,
-  gpus: readonly Gpu[] = [],
-): ObservedTask {
-  return {
-    pid,
-    uid,
-    localId,
-    name: profile?.name ?? '',
-    cpusPerTask: profile?.cpusPerTask,
-    intended: { cpus, hold, whyNotFenced, source: 'affinityd' },
-    groups,
-    gpus,
-  };
+  return (await kernel.groupByMask(lists)).map(parseSample);
 }

@@ -1,5 +1,7 @@
+import { groupBy } from '../collections.ts';
 import { isLauncher } from '../findings/pile-up.ts';
 import type { CpuSet } from '../ids/ids.ts';
+import type { Kernel } from '../linux/kernel.ts';
 import { readStatus } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
@@ -9,11 +11,13 @@ import { GPU_VARIABLES } from '../slurm/task-gpus.ts';
 const REREAD_AFTER_MS = [0, 1000, 10_000, 60_000];
 
 /** What a task's name and variables say. The user controls all of it but the uid. */
-export interface Profile {
+export interface Details {
   readonly name: string;
   readonly uid: number;
   readonly localId?: number | undefined;
   readonly cpusPerTask?: number | undefined;
+  /** How often its job has been requeued. */
+  readonly restarts?: number | undefined;
   /** Where we or Slurm bound it at its launch. */
   readonly exportedCpus?: CpuSet | undefined;
   readonly slurmCpus?: CpuSet | undefined;
@@ -22,28 +26,31 @@ export interface Profile {
 }
 
 interface Entry {
-  profile: Profile;
+  details: Details;
   readings: number;
   dueAt: number;
 }
 
-/** The profiles of running tasks. Variables are read in the background, a few times each. */
-export class TaskProfiles {
-  /** Grows whenever a profile changes. */
-  version = 0;
+/** The details of running tasks. Variables are read in the background, a few times each. */
+export class TaskDetails {
+  /** Grows whenever any of them changes. */
+  revision = 0;
   readonly #entries = new Map<number, Entry>();
 
-  constructor(private readonly slowReads: SlowReads) {}
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly slowReads: SlowReads,
+  ) {}
 
-  of(pid: number): Profile | undefined {
+  of(pid: number): Details | undefined {
     let entry = this.#entries.get(pid);
     if (!entry) {
-      const status = readStatus(pid);
+      const status = readStatus(this.kernel, pid);
       if (!status) return undefined;
-      entry = { profile: { name: status.name, uid: status.uid }, readings: 0, dueAt: 0 };
+      entry = { details: { name: status.name, uid: status.uid }, readings: 0, dueAt: 0 };
       this.#entries.set(pid, entry);
     }
-    return entry.profile;
+    return entry.details;
   }
 
   keepOnly(pids: ReadonlySet<number>): void {
@@ -52,23 +59,32 @@ export class TaskProfiles {
 
   /** Reads those that are due, and says if any were. A process can make it wait for ever. */
   async update(): Promise<boolean> {
-    const now = performance.now();
-    const { version } = this;
-    for (const [pid, entry] of this.#entries) {
-      if (entry.dueAt > now || !this.slowReads.isFree(entry.profile.uid)) continue;
-      entry.dueAt = Infinity;
-      const environ = await this.slowReads.read(entry.profile.uid, pid, 'environ');
-      const { name, uid } = readStatus(pid) ?? entry.profile;
-      // Programs that set their title wipe their variables; what we read before still holds.
-      entry.profile = { ...entry.profile, ...factsIn(environ, name), name, uid };
-      entry.dueAt = performance.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
-      this.version++;
-    }
-    return this.version !== version;
+    const [{ revision }, now] = [this, this.kernel.clock.now()];
+    const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
+    const byUser = groupBy(due, ([, entry]) => entry.details.uid);
+    await Promise.all(
+      [...byUser].map(async ([uid, entries]) => {
+        for (const [pid, entry] of entries) {
+          if (entry.dueAt > now || !this.slowReads.isFree(uid)) continue;
+          // It is tried again at its next turn, and the others go on.
+          await this.#read(uid, pid, entry).catch(() => undefined);
+        }
+      }),
+    );
+    return this.revision !== revision;
+  }
+
+  async #read(user: number, pid: number, entry: Entry): Promise<void> {
+    const environ = await this.slowReads.read(user, pid, 'environ');
+    entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
+    const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
+    // Programs that set their title wipe their variables; what we read before still holds.
+    entry.details = { ...entry.details, ...factsIn(environ, name), name, uid };
+    this.revision++;
   }
 }
 
-function factsIn(environ: string, name: string): Partial<Profile> {
+function factsIn(environ: string, name: string): Partial<Details> {
   const pairs = environ.matchAll(/(?:^|\0)((?:SLURMD?|AFFINITY|OMPI|CUDA|ROCR)_\w+)=([^\0]*)/g);
   const variables = Object.fromEntries([...pairs].map(([, key = '', value]) => [key, value]));
   const environment = new TaskEnvironment(variables);
@@ -84,5 +100,7 @@ function factsIn(environ: string, name: string): Partial<Profile> {
   // A launcher is expected to place its ranks anywhere in the step.
   const launches = environment.isLauncherStep || isLauncher(name);
   const slurmCpus = launches ? undefined : environment.slurmBinding(localId);
-  return { localId, cpusPerTask, exportedCpus, slurmCpus, gpuVariables };
+  const restarts =
+    Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
+  return { localId, cpusPerTask, restarts, exportedCpus, slurmCpus, gpuVariables };
 }

@@ -1,44 +1,51 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import type { Outcome } from '../binding/outcome.ts';
-import { loadConfig } from '../node/config-file.ts';
-import type { Log } from '../log.ts';
+import { Intents, type TaskIntent } from '../enforce/intents.ts';
+import { Repairer } from '../enforce/repair.ts';
 import { Binder } from '../launch/binder.ts';
-import type { Intent, Intents } from '../enforce/intents.ts';
-import { Keeper, needsWork } from '../enforce/repair.ts';
 import type { BindRequest } from '../launch/launch-facts.ts';
-import { LiveNode } from '../node/live-node.ts';
-import { boundTask, sampleProcessTrees } from '../observe/process-trees.ts';
+import { Turns } from '../launch/turns.ts';
+import { LINUX } from '../linux/kernel.ts';
+import type { Log } from '../log.ts';
+import { loadConfig } from '../node/config-file.ts';
+import { LiveNode, type NodeView } from '../node/live-node.ts';
+import { boundTask } from '../observe/observed-tasks.ts';
+import { sampleProcessTrees } from '../observe/process-trees.ts';
+import { ThrottledLog } from '../throttled-log.ts';
 
 const ignore = () => undefined;
 const SILENT: Log = { debug: ignore, info: ignore, warn: ignore, error: ignore };
 
 /** The daemon's binding and repair inside the calling process, with its rights and no saved state. */
 export async function bindInProcess(): Promise<(request: BindRequest) => Promise<Outcome>> {
+  const { clock } = LINUX;
   const config = await loadConfig();
-  const node = await LiveNode.open(config, SILENT);
-  const entries = new Map<string, Intent>();
-  const intents: Intents = {
-    entries,
-    set: entries.set.bind(entries),
-    delete: entries.delete.bind(entries),
-  };
-  // The tasks must outlive any failure to hold them.
-  holdForever(node, intents, config.audit.interval * 1000).catch(ignore);
-  const binder = new Binder(node, intents);
+  const node = await LiveNode.open(config, LINUX, SILENT);
+  const entries = new Map<string, TaskIntent>();
+  const store = { entries, set: entries.set.bind(entries), delete: entries.delete.bind(entries) };
+  const intents = new Intents(store);
+  const repairer = new Repairer(intents, new ThrottledLog(SILENT, () => clock.now()));
+  const holdSoon = () =>
+    clock.after(config.audit.interval * 1000, () => {
+      // The tasks must outlive any failure to hold them.
+      void holdAll(node.view, intents, repairer).catch(ignore).then(holdSoon);
+    });
+  holdSoon();
+
+  const binder = new Binder({ node, intents, turns: new Turns(clock) });
   const caller = { pid: process.pid, uid: process.geteuid?.() ?? -1, hungUp: () => false };
-  return (request) => binder.bind(caller, request);
+  return async (request) => {
+    const { outcome, error } = await binder.bind(caller, request);
+    if (!outcome) throw error;
+    return outcome;
+  };
 }
 
-async function holdForever(node: LiveNode, intents: Intents, intervalMs: number): Promise<never> {
-  const keeper = new Keeper(intents, SILENT);
-  for (;;) {
-    await delay(intervalMs, undefined, { ref: false });
-    keeper.startRound();
-    const held = [...intents.entries.values()];
-    const samples = await sampleProcessTrees(held, (pid) => intents.entries.has(String(pid)));
-    for (const [index, intent] of held.entries()) {
-      const task = boundTask(intent, samples[index] ?? []);
-      if (needsWork(intent, task)) await keeper.hold(node.view.cgroups, intent, task);
-    }
-  }
+async function holdAll(node: NodeView, intents: Intents, repairer: Repairer): Promise<void> {
+  const held = intents.all();
+  const samples = await sampleProcessTrees(LINUX, held, new Set(held.map(({ pid }) => pid)));
+  const tasks = held.map((intent, index) =>
+    boundTask(node, { pid: intent.pid, groups: samples[index] ?? [] }, intent),
+  );
+  repairer.startRound();
+  await repairer.hold(node.cgroups, { id: '', steps: [{ name: '0', tasks }] });
 }

@@ -1,5 +1,5 @@
 import type { CpuSet } from '../ids/ids.ts';
-import { getAffinity } from '../linux/affinity.ts';
+import type { Kernel } from '../linux/kernel.ts';
 import { listThreads } from '../linux/procfs.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
@@ -9,15 +9,19 @@ import { setting } from '../slurm/slurm-conf.ts';
 import { bindThread } from '../enforce/apply.ts';
 
 /** Keeps the daemon on the cores that Slurm reserves for the system, where there are any. */
-export function keepToReservedCores(log: Log): (machine: Machine) => void {
-  const original = getAffinity(process.pid);
+export function keepToReservedCores(
+  kernel: Kernel,
+  pid: number,
+  log: Log,
+): (machine: Machine) => void {
+  const original = kernel.getAffinity(pid);
   let present = original;
   return (machine) => {
     try {
       const reserved = reservedCpus(machine)?.intersect(original);
       const cpus = reserved && !reserved.isEmpty ? reserved : original;
       if (cpus.equals(present)) return;
-      for (const tid of listThreads(process.pid)) bindThread(tid, cpus);
+      for (const tid of listThreads(kernel, pid)) bindThread(kernel, tid, cpus);
       present = cpus;
       log.info({ cpus }, 'the daemon has moved');
     } catch (error) {
@@ -28,6 +32,7 @@ export function keepToReservedCores(log: Log): (machine: Machine) => void {
 
 function reservedCpus({ slurm, numbering }: Machine): CpuSet | undefined {
   const scheduler = setting(slurm.files?.slurm?.lines ?? [], 'SchedulerParameters') ?? '';
+  if (slurm.whyUnknown !== undefined) return undefined;
   const cores =
     slurm.nodeLine && reservedCores(slurm.nodeLine, /spec_cores_first/i.test(scheduler));
   return cores && numbering.cpusOfCores(cores);

@@ -1,95 +1,116 @@
-import { join } from 'node:path';
+import { Registrar } from '../allocations/registrar.ts';
+import { AuditLoop } from '../audit/audit-loop.ts';
+import { Auditor } from '../audit/auditor.ts';
 import type { Config } from '../config.ts';
 import { gravestFirst, type Finding } from '../findings/finding.ts';
-import { readBootId } from '../linux/procfs.ts';
+import { Binder, type Caller, type Launched } from '../launch/binder.ts';
+import type { BindRequest } from '../launch/launch-facts.ts';
+import { LaunchLog } from '../launch/launch-log.ts';
+import { Turns } from '../launch/turns.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
-import { isExpected } from '../topology/devices.ts';
-import { Allocations, reviveRegistration } from '../allocations/allocations.ts';
-import { Binder } from '../launch/binder.ts';
-import { History } from '../audit/history.ts';
-import { reviveIntent } from '../enforce/intents.ts';
-import { Journal } from '../state/journal.ts';
-import { LiveNode } from '../node/live-node.ts';
-import { Monitor } from '../audit/audit-loop.ts';
-import { NodeWatch, reviveShape } from '../node/node-watch.ts';
-import { keepToReservedCores } from './reserved-cores.ts';
-import { recoverIntents } from '../enforce/recovery.ts';
-import { Registrar } from '../allocations/registrar.ts';
+import { LiveNode, type Health } from '../node/live-node.ts';
+import { NodeWatch } from '../node/node-watch.ts';
+import { Observer } from '../observe/observer.ts';
+import { ThrottledLog } from '../throttled-log.ts';
+import { JobQueries } from './job-queries.ts';
+import { openStateFolder } from './state-folder.ts';
+
+/** While there are jobs, the node's sources are read this often even if nobody asks. */
+const UNASKED_AGE_MS = 20_000;
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
-/** The daemon's working parts, with no HTTP in them. */
-export async function openServices(config: Config, log: Log) {
-  const node = await LiveNode.open(config, log, keepToReservedCores(log));
-  const bootId = readBootId();
-  const file = (name: string) => join(config.state_dir, name);
-  const intents = new Journal({ file: file('intents.jsonl'), bootId, revive: reviveIntent, log });
-  const registrations = new Journal({
-    file: file('allocations.jsonl'),
-    bootId,
-    revive: reviveRegistration,
-    log,
+/** Puts the daemon's working parts together, with no HTTP in them. */
+export async function openServices(first: Config, kernel: Kernel, log: Log) {
+  const { clock } = kernel;
+  let settings = first;
+  const config = () => settings;
+  const throttled = new ThrottledLog(log, () => clock.now());
+  const loop: AuditLoop = new AuditLoop({
+    clock,
+    log: throttled,
+    audit: () => {
+      node.current(UNASKED_AGE_MS).catch((err: unknown) => {
+        throttled.write('error', {}, { err }, 'cannot read the node');
+      });
+      return auditor.audit();
+    },
+    hasWork: () => records.all.length + intents.size + notes.size > 0 || observer.cgroups.isStale,
+    intervalMs: () => settings.audit.interval * 1000,
   });
-  const shapes = new Journal({ file: file('node.jsonl'), revive: reviveShape, log });
-  const history = await History.open(file('history'), log);
-  await recoverIntents(intents, node.view.cgroups, log);
-
-  const watch = new NodeWatch(node, shapes);
-  if (shapes.entries.size === 0) watch.accept();
-  const allocations = new Allocations(registrations);
-  const registrar = new Registrar(node, allocations, config.cgroup.write_allocations, log);
-  const checkCpus = () => {
-    // The kernel rewrites cpusets when a CPU goes, and tells no watch.
-    if (watch.checkCpus()) monitor.registry.rescan();
+  const wake = () => {
+    loop.wake();
   };
-  const parts = { node, intents, allocations, history, settings: config.audit, log };
-  const monitor: Monitor = new Monitor(parts, checkCpus);
-  await monitor.audit();
-  void node.askNvml();
-  monitor.wake();
 
-  const nodeFindings = (): Finding[] =>
-    gravestFirst([...node.view.findings, ...watch.findings(monitor.registry.strangers)]);
-  const stateError = () => intents.error ?? registrations.error;
+  const node = await LiveNode.open(first, kernel, log);
+  const state = await openStateFolder(first.state_dir, { kernel, log, throttled, onChange: wake });
+  const { intents, notes, allocations, records } = state;
+  const shared = { kernel, slowReads: new SlowReads(kernel), node, intents, notes, allocations };
+  const observer = new Observer(shared, wake);
+  const auditor = new Auditor({ ...shared, observer, records, config, log, throttled });
+  const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
+  const registrar = new Registrar(node, allocations, writesCpusets, throttled);
+  const turns = new Turns(clock);
+  const binder = new Binder({ node, intents, turns, registrar, policy: () => settings.binding });
+  const launchLog = new LaunchLog(notes, log, throttled);
+  const watch = new NodeWatch(node, state.shapes);
+
+  intents.recover(node.view.cgroups, log);
+  await loop.auditNow();
+  // A new view may have another layout of cgroups, which only an audit starts to watch.
+  node.follow(wake);
+
+  const layoutFinding = () => watch.layoutFinding(observer.cgroups.unknownSteps);
   return {
+    clock,
+    config,
+    throttled,
     node,
-    monitor,
+    turns,
+    loop,
+    auditor,
+    records,
     registrar,
-    allocations,
-    binder: new Binder(node, intents, { registrar, policy: config.binding }),
+    jobs: new JobQueries({ node, observer, records, auditor, loop, turns }),
 
-    /** Looks at the node again. Nothing does so unasked while it has no jobs. */
-    async checkNode(): Promise<void> {
-      await node.current();
-      checkCpus();
-      await watch.checkLayout(monitor.records.some(({ job }) => job.base !== undefined));
+    async launch(caller: Caller, request: BindRequest): Promise<Launched> {
+      const launched = await binder.bind(caller, request);
+      launchLog.add(caller.uid, request.pid, launched);
+      return launched;
     },
 
-    nodeFindings,
-    understandsLayout: () => !nodeFindings().some(({ code }) => code === 'cgroup-layout-unknown'),
-    stateError,
-
-    /** What keeps the daemon from working fully. */
-    problems: (): string[] => {
-      const { slurmError, devices } = node.view;
-      const sources = devices.sources.filter((source) => !isExpected(source, devices.gpus));
-      const described = sources.map(
-        ({ source, status, detail = '' }) => `${source}: ${status}: ${detail}`,
-      );
-      return [slurmError ?? [], stateError() ?? [], described].flat();
+    /** Lets the node's sources catch up. Nothing does so unasked while there are no jobs. */
+    async refreshNode(maxAgeMs?: number): Promise<void> {
+      await node.current(maxAgeMs);
+      await watch.checkLayout(observer.cgroups.jobs.length > 0);
     },
 
-    async reload(): Promise<void> {
-      await node.reload();
+    nodeFindings: (): Finding[] =>
+      gravestFirst(
+        [node.view.findings, watch.hardwareFinding() ?? [], layoutFinding() ?? []].flat(),
+      ),
+    understandsLayout: () => layoutFinding() === undefined,
+
+    health: (): Health => ({
+      ...node.health(),
+      cgroups: layoutFinding()?.message,
+      state: state.error(),
+      audit: loop.problem,
+    }),
+
+    /** Takes new settings, and reads the node again. On an error the old ones stay. */
+    async reload(next: Config): Promise<void> {
+      await node.reload(next);
+      settings = next;
       watch.accept();
-      monitor.wake();
-      await node.askNvml();
     },
 
     async close(): Promise<void> {
-      await monitor.close();
-      await history.close();
-      for (const journal of [intents, registrations, shapes]) journal.close();
+      await loop.close();
+      await observer.close();
+      await state.close(node.view);
     },
   };
 }

@@ -4,6 +4,7 @@ import { quote } from '../text.ts';
 
 /** Bounds what files that include each other many times over can cost. */
 const MAX_INCLUDES = 1000;
+const MAX_INCLUDED_MIB = 64;
 
 /** Values by lower-cased key, in the order written. */
 export type Settings = ReadonlyMap<string, string>;
@@ -23,6 +24,7 @@ export type ReadText = (path: string) => Promise<string>;
 export async function readConf(path: string, read: ReadText, cluster = ''): Promise<ConfLine[]> {
   const lines: ConfLine[] = [];
   let includes = 0;
+  let characters = 0;
 
   async function add(file: string, content: string, parents: readonly string[]): Promise<void> {
     for (const { number, text } of logicalLines(content)) {
@@ -41,6 +43,9 @@ export async function readConf(path: string, read: ReadText, cluster = ''): Prom
       const body = await read(included).catch((error: unknown) => {
         throw refuse(messageOf(error));
       });
+      if ((characters += body.length) > MAX_INCLUDED_MIB * 2 ** 20) {
+        throw refuse(`more than ${MAX_INCLUDED_MIB} MiB are included`);
+      }
       await add(included, body, [...parents, included]);
     }
   }

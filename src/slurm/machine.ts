@@ -20,7 +20,7 @@ export function machineOf(
   const numbering = new Numbering(topology, slurm);
   const { gpus, warnings } = mergeGpus(topology, reports);
   const devices = {
-    gpus: placeInSlurm(gpus, slurm, topology, numbering),
+    gpus: slurm.whyUnknown === undefined ? placeInSlurm(gpus, slurm, topology, numbering) : gpus,
     nics: reports.flatMap((report) => report.nics ?? []),
     sources: reports.flatMap((report) => report.status ?? []),
     warnings,

@@ -21,6 +21,8 @@ export interface SlurmView {
   readonly gres?: GresConf | undefined;
   /** Whether a job can open only its own GPUs. */
   readonly constrainsDevices?: boolean;
+  /** Why the version or the node line is only assumed. Abstract ids then mean nothing. */
+  readonly whyUnknown?: string | undefined;
 }
 
 /** Slurm's abstract ids on one node, and the machine CPUs that it confines them to. */
@@ -31,8 +33,10 @@ export class Numbering {
   /** The machine CPU behind each `CPU_IDs` number. */
   readonly abstractToMachine: readonly MachineCpu[];
   readonly #machineToAbstract: ReadonlyMap<MachineCpu, readonly AbstractCpu[]>;
+  readonly #whyUnknown: string | undefined;
 
   constructor(topology: Topology, view: SlurmView) {
+    this.#whyUnknown = view.whyUnknown;
     this.hardware = buildCpuMap(topology, view.version, view.parameters);
     this.geometry = geometryInUse(this.hardware, view);
     const { threadsPerCore } = this.geometry;
@@ -42,10 +46,20 @@ export class Numbering {
       const slot = Math.floor(id / threadsPerCore) * stride + (id % threadsPerCore);
       return cyclic(this.hardware.abstractToMachine, slot);
     });
-    this.#machineToAbstract = groupBy(ids, (id) => cyclic(this.abstractToMachine, id));
+    const known = view.whyUnknown === undefined ? ids : [];
+    this.#machineToAbstract = groupBy(known, (id) => cyclic(this.abstractToMachine, id));
+  }
+
+  requireKnown(): void {
+    if (this.#whyUnknown === undefined) return;
+    throw new Problem(
+      'numbering-unknown',
+      `Slurm's numbering of this node is not known yet (${this.#whyUnknown})`,
+    );
   }
 
   toMachine(ids: IdSet<AbstractCpu>): CpuSet {
+    this.requireKnown();
     requireBelow(ids, this.abstractToMachine.length, 'abstract CPU');
     return IdSet.of(ids.ids.map((id) => cyclic(this.abstractToMachine, id)));
   }
@@ -57,6 +71,7 @@ export class Numbering {
 
   /** A core counts if any of its threads is present. */
   coresOf(ids: IdSet<AbstractCpu>): IdSet<AbstractCore> {
+    this.requireKnown();
     requireBelow(ids, this.abstractToMachine.length, 'abstract CPU');
     const { threadsPerCore } = this.geometry;
     return IdSet.of(ids.ids.map((id) => Math.floor(id / threadsPerCore) as AbstractCore));

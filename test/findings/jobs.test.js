@@ -18,7 +18,7 @@ describe('pile-up', () => {
   /** A task of `[mask, threads, demand]` groups. */
   const task = (intended, groups, name = 'app') => ({
     name,
-    intended: intended && { cpus: ids(intended) },
+    intent: intended && { cpus: ids(intended) },
     groups: groups.map(([mask, threads, demand = 1]) => ({
       cpus: ids(mask),
       tids: range(threads).map(() => nextTid++),
@@ -32,7 +32,10 @@ describe('pile-up', () => {
       tasks.flatMap(({ groups }) => groups.flatMap((g) => g.tids.map((tid) => [tid, g.demand]))),
     );
     const pile = findPile(topology, job, ids(jobCpus), demand);
-    return pile && pileUpFinding(job, pile, SlurmVersion.parse(version));
+    return (
+      pile &&
+      pileUpFinding({ topology, slurm: { version: SlurmVersion.parse(version) } }, job, pile)
+    );
   }
 
   test("32 ranks on one core's two threads, and a core for each once spread", () => {

@@ -11,9 +11,9 @@ import {
   NOBODY,
 } from '../support/programs.js';
 import { slurmLikeNode } from '../support/slurm-like-node.js';
+import { moveTo } from '../support/staged-jobs.js';
 import { audits, FAST_AUDITS, findingsOf, SPIN, spinners, THREADED } from '../support/workloads.js';
 
-const moveTo = (cpus, pid) => execute('taskset', ['-pc', cpus, pid]);
 const slurmBinding = (cpu) => ({ SLURM_CPU_BIND_TYPE: 'map_cpu:', SLURM_CPU_BIND_LIST: cpu });
 
 describe.runIf(CAN_MAKE_CPUSETS && B)('the audit', () => {
@@ -132,9 +132,9 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('the audit', () => {
     await expect
       .poll(() => daemon.get('/v1/jobs/1'))
       .toMatchObject({ running: false, findings: [{ code: 'pile-up' }] });
-    expect(daemon.log).toContainEqual(
-      expect.objectContaining({ job: '1', msg: 'job ended with findings' }),
-    );
+    await expect
+      .poll(() => daemon.log)
+      .toContainEqual(expect.objectContaining({ job: '1', msg: 'job ended with findings' }));
   });
 
   test('a job that was found innocent is not overlooked when it piles up a moment later', async () => {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { applyIntent } from '../../src/enforce/apply.ts';
 import { mountedHierarchies } from '../../src/linux/cgroups.ts';
+import { LINUX } from '../../src/linux/kernel.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { ids } from '../support/machines.js';
@@ -57,12 +58,16 @@ describe.runIf(CAN_MAKE_CPUSETS && B)("in cgroups laid out as Slurm's", () => {
     const { cpuset } = mountedHierarchies();
     const intent = {
       pid,
-      startTime: readStartTime(pid),
+      startTime: readStartTime(LINUX, pid),
       cgroup: path,
       ownsCgroup: true,
       hold: 'fence',
     };
-    const applying = applyIntent(cpuset, { ...intent, cpus: ids(B), memory: ids('1000') }, false);
+    const applying = applyIntent(
+      { cpusets: cpuset, kernel: LINUX },
+      { ...intent, cpus: ids(B), memory: ids('1000') },
+      false,
+    );
     await expect(applying).rejects.toThrow('the kernel refused');
     expect([cgroups.cpus(path), cpusOfProcess(pid)]).toEqual([BOTH, BOTH]);
   });

@@ -4,11 +4,10 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { range } from '../../src/collections.ts';
 import { applyIntent } from '../../src/enforce/apply.ts';
-import { History, KEPT_JOBS } from '../../src/audit/history.ts';
 import { mountedHierarchies } from '../../src/linux/cgroups.ts';
 import { FolderWatches } from '../../src/linux/folder-watches.ts';
+import { LINUX } from '../../src/linux/kernel.ts';
 import { readStartTime } from '../../src/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { cpusOf, ids, sysfsOf } from '../support/machines.js';
@@ -75,20 +74,6 @@ describe('state', () => {
     expect(log).toContainEqual(expect.objectContaining({ pids: [pid] }));
     expect(cpusOfProcess(pid)).toBe(B);
   });
-
-  test('the last 1,000 jobs are kept, across a restart and past a damaged one', async () => {
-    const [folder, log] = [scratch(), { warn: () => {} }];
-    const history = await History.open(folder, log);
-    for (const id of range(KEPT_JOBS + 1)) history.add({ id: String(id), running: false });
-    await history.close();
-    writeFileSync(join(folder, '2.json'), '{"form');
-    const again = await History.open(folder, log);
-    expect(await Promise.all(['0', '1', '2'].map((id) => again.get(id)))).toEqual([
-      undefined,
-      { id: '1', running: false },
-      undefined,
-    ]);
-  });
 });
 
 test('a burst that may have overflowed the queue of events asks for a rescan', async () => {
@@ -150,15 +135,15 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('in the middle of a binding', () => {
     };
     const intent = {
       pid: task.pid,
-      startTime: readStartTime(task.pid),
+      startTime: readStartTime(LINUX, task.pid),
       cgroup: task.path,
       ownsCgroup: true,
       hold: 'fence',
       cpus: ids(B),
     };
-    await expect(applyIntent(cpuset, { ...intent, ...changes }, false)).rejects.toThrow(
-      'the kernel refused',
-    );
+    await expect(
+      applyIntent({ cpusets: cpuset, kernel: LINUX }, { ...intent, ...changes }, false),
+    ).rejects.toThrow('the kernel refused');
     return { task, cgroups };
   }
 

@@ -13,10 +13,10 @@ const TASKS = 6;
 
 // The tasks queue up at a frozen daemon, which is killed a seeded moment after it first writes.
 test.runIf(CAN_MAKE_CPUSETS && B)(
-  'kill -9 at 200 points leaves no task half bound and loses no answer',
+  'kill -9 at 200 points leaves each task just where it was told that it is',
   async () => {
     const node = await slurmLikeNode();
-    const seen = { answered: 0, completed: 0, untouched: 0 };
+    const seen = { answered: 0, unconfirmed: 0, untouched: 0 };
     const journal = () => readFileSync(join(node.daemon.folder, 'state/intents.jsonl'), 'utf8');
 
     for (const [round, microseconds] of fc.sample(fc.noBias(fc.nat(6000)), SEEDED).entries()) {
@@ -41,9 +41,9 @@ test.runIf(CAN_MAKE_CPUSETS && B)(
         const state = { status, hold, mask: cpusOfProcess(pid), cpuset: node.cgroups.cpus(path) };
         const outcome = output.includes('AFFINITY_CPUS')
           ? 'answered'
-          : hold
-            ? 'completed'
-            : 'untouched';
+          : output.includes("Slurm's own binding stays")
+            ? 'untouched'
+            : 'unconfirmed';
         seen[outcome]++;
         expect(state, `${outcome} in round ${round}`).toEqual(
           outcome === 'untouched'
@@ -54,6 +54,6 @@ test.runIf(CAN_MAKE_CPUSETS && B)(
       await node.cgroups.remove(tasks[0].jobPath);
     }
     console.log(seen);
-    expect(Math.min(seen.answered, seen.completed)).toBeGreaterThan(0);
+    expect(Math.min(seen.answered, seen.unconfirmed, seen.untouched)).toBeGreaterThan(0);
   },
 );

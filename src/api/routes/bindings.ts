@@ -3,8 +3,8 @@ import { formatDirectives } from '../../binding/directives.ts';
 import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, wantsDirectives } from '../caller.ts';
-import { isUsersMistake } from '../errors.ts';
-import type { BindResult, Metrics } from '../metrics.ts';
+import { problemAnswer } from '../errors.ts';
+import type { Metrics } from '../metrics.ts';
 import { BindingBody, BindingReply } from '../schemas.ts';
 
 const content = {
@@ -12,22 +12,13 @@ const content = {
   'text/plain': { schema: Type.String() },
 };
 
-export function bindingRoutes(api: Api, { binder, monitor }: Services, metrics: Metrics): void {
+export function bindingRoutes(api: Api, services: Services, metrics: Metrics): void {
   const schema = { summary: 'Bind one task', body: BindingBody, response: { 200: { content } } };
-  api.post('/v1/bindings', { schema }, async (request) => {
-    const caller = callerOf(request);
+  api.post('/v1/bindings', { schema }, async (request, reply) => {
     const start = performance.now();
-    const count = (result: BindResult) => {
-      metrics.countBinding(result, (performance.now() - start) / 1000);
-    };
-    const outcome = await binder.bind(caller, request.body).catch((error: unknown) => {
-      count(isUsersMistake(error) ? 'refused' : 'failed');
-      throw error;
-    });
-    count(outcome.bound ? 'bound' : 'left_alone');
-    monitor.wake();
-    const { job, step, cpus, hold } = outcome;
-    request.log.debug({ uid: caller.uid, pid: request.body.pid, job, step, cpus, hold }, 'launch');
+    const { result, outcome, error } = await services.launch(callerOf(request), request.body);
+    metrics.countBinding(result, (performance.now() - start) / 1000);
+    if (!outcome) return problemAnswer(error, request, reply);
     return wantsDirectives(request) ? formatDirectives(outcome) : outcome;
   });
 }

@@ -10,14 +10,13 @@ export type ViewerOf = (request: FastifyRequest) => Viewer;
 
 /** Questions about jobs. How much is told depends on who asks. */
 export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): void {
-  const { monitor } = services;
-
   api.get(
     '/v1/jobs',
     { schema: { summary: 'The running jobs', response: { 200: JobsReply } } },
     async (request) => {
-      const jobs = await monitor.jobs(viewerOf(request));
-      await services.checkNode();
+      const viewer = viewerOf(request);
+      await services.refreshNode();
+      const jobs = await services.jobs.running(viewer);
       return { layout: services.understandsLayout() ? 'understood' : 'unknown', jobs } as const;
     },
   );
@@ -27,7 +26,7 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
     {
       schema: { summary: 'A running or recent job', params: JobPath, response: { 200: JobSchema } },
     },
-    (request) => monitor.job(viewerOf(request), request.params.id),
+    (request) => services.jobs.one(viewerOf(request), request.params.id),
   );
 
   api.get(
@@ -40,13 +39,13 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
     },
     async (request) => {
       const viewer = viewerOf(request);
-      await services.checkNode();
-      return { findings: [...services.nodeFindings(), ...monitor.findings(viewer)] };
+      await services.refreshNode();
+      return { findings: [...services.nodeFindings(), ...services.jobs.findings(viewer)] };
     },
   );
 }
 
-export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: Services): void {
+export function jobChangeRoutes(api: Api, { jobs, registrar }: Services): void {
   const ofSlurmJob = { params: SlurmJobPath, querystring: NodeQuery };
 
   api.put(
@@ -63,9 +62,7 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
       const { pid } = requireRoot(request, 'register an allocation');
       const { body, params, query } = request;
       const fields = typeof body === 'string' || 'jobs' in body ? { scontrol: body } : body;
-      const registered = await registrar.register(params.id, { ...query, ...fields }, pid);
-      monitor.wake();
-      return registered;
+      return registrar.register(params.id, { ...query, ...fields }, pid);
     },
   );
 
@@ -80,7 +77,7 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
     },
     (request) => {
       requireRoot(request, "end a job's registration");
-      allocations.forget(request.params.id, request.query.node);
+      registrar.forget(request.params.id, request.query.node);
       return { id: request.params.id };
     },
   );
@@ -94,6 +91,6 @@ export function jobChangeRoutes(api: Api, { monitor, registrar, allocations }: S
         response: { 200: RespreadReply },
       },
     },
-    async (request) => ({ moves: await monitor.respread(callerOf(request), request.params.id) }),
+    async (request) => ({ moves: await jobs.respread(callerOf(request), request.params.id) }),
   );
 }

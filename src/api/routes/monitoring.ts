@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { Type } from '@sinclair/typebox';
+import { uidOf } from '../../service/job-queries.ts';
 import type { Services } from '../../service/services.ts';
 import { renderPage } from '../../picture/page.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
@@ -17,20 +18,16 @@ export function monitoringRoutes(
   metrics: Metrics,
   viewerOf: ViewerOf,
 ): void {
-  const { node, monitor } = services;
+  const { node, turns } = services;
 
   api.get(
     '/metrics',
     { schema: { summary: 'Metrics for Prometheus', response: textReply('text/plain') } },
-    (request, reply) => {
-      // For the next scrape: on a node without jobs, nothing else would notice a change.
-      reply.raw.once('finish', () => {
-        services.checkNode().catch((err: unknown) => {
-          request.log.warn({ err }, 'cannot check the node');
-        });
-      });
+    async (request, reply) => {
+      const uid = uidOf(viewerOf(request));
+      await services.refreshNode();
       void reply.type(metrics.registry.contentType);
-      return metrics.registry.metrics();
+      return turns.take(uid, () => metrics.registry.metrics());
     },
   );
 
@@ -39,16 +36,18 @@ export function monitoringRoutes(
     { schema: { summary: 'The node as a page', response: textReply('text/html') } },
     async (request, reply) => {
       const viewer = viewerOf(request);
-      const jobs = await monitor.jobs(viewer);
-      await services.checkNode();
+      await services.refreshNode();
+      const jobs = await services.jobs.running(viewer);
       void reply.type('text/html; charset=utf-8').header('content-security-policy', PAGE_POLICY);
-      return renderPage({
-        host: node.view.slurm.nodeName ?? hostname(),
-        topology: reportTopology(node.view),
-        understandsLayout: services.understandsLayout(),
-        jobs,
-        findings: [...services.nodeFindings(), ...monitor.findings(viewer)],
-      });
+      return turns.take(uidOf(viewer), () =>
+        renderPage({
+          host: node.view.slurm.nodeName ?? hostname(),
+          topology: reportTopology(node.view),
+          understandsLayout: services.understandsLayout(),
+          jobs,
+          findings: [...services.nodeFindings(), ...services.jobs.findings(viewer)],
+        }),
+      );
     },
   );
 }

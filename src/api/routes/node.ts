@@ -1,10 +1,14 @@
 import { reportPlan } from '../../findings/plan-report.ts';
 import { requireFewTasks } from '../../launch/launch-facts.ts';
+import type { Viewer } from '../../findings/job-report.ts';
+import type { NodeView } from '../../node/live-node.ts';
+import { uidOf } from '../../service/job-queries.ts';
 import type { Services } from '../../service/services.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
 import { translate } from '../../slurm/translate.ts';
 import { VERSION } from '../../version.ts';
 import type { Api } from '../api.ts';
+import { callerOf } from '../caller.ts';
 import {
   HealthReply,
   PlanBody,
@@ -13,18 +17,24 @@ import {
   Translation,
   TranslationReply,
 } from '../schemas.ts';
+import type { ViewerOf } from './jobs.ts';
 
 /** Questions about the node itself. Anyone may ask them. */
-export function nodeRoutes(api: Api, { node, problems }: Services): void {
+export function nodeRoutes(api: Api, services: Services, viewerOf: ViewerOf): void {
+  const { clock, loop } = services;
+
   api.get(
     '/healthz',
     { schema: { summary: 'Whether the daemon works fully', response: { 200: HealthReply } } },
-    () => {
-      const found = problems();
+    async () => {
+      await services.refreshNode(0);
+      const problems = Object.values(services.health()).filter((one) => one !== undefined);
+      const { lastAt = clock.wallTime() } = loop.cost;
       return {
-        status: found.length === 0 ? 'ok' : 'degraded',
+        status: problems.length === 0 ? 'ok' : 'degraded',
         version: VERSION,
-        problems: found,
+        problems,
+        lastAuditAgeSeconds: Math.max(0, clock.wallTime() - lastAt) / 1000,
       } as const;
     },
   );
@@ -37,7 +47,7 @@ export function nodeRoutes(api: Api, { node, problems }: Services): void {
         response: { 200: TopologyReply },
       },
     },
-    async () => reportTopology(await node.current()),
+    (request) => withNode(services, viewerOf(request), reportTopology),
   );
 
   api.get(
@@ -49,14 +59,19 @@ export function nodeRoutes(api: Api, { node, problems }: Services): void {
         response: { 200: TranslationReply },
       },
     },
-    async ({ query }) => ({
-      ...query,
-      result: translate(await node.current(), query.from, query.to, query.value),
-    }),
+    (request) => {
+      const { from, to, value } = request.query;
+      return withNode(services, viewerOf(request), (node) => ({
+        from,
+        to,
+        value,
+        result: translate(node, from, to, value),
+      }));
+    },
   );
 }
 
-export function planRoute(api: Api, { node }: Services): void {
+export function planRoute(api: Api, services: Services): void {
   api.post(
     '/v1/plan',
     {
@@ -66,10 +81,19 @@ export function planRoute(api: Api, { node }: Services): void {
         response: { 200: PlanReply },
       },
     },
-    async ({ body }) => {
-      const view = await node.current();
-      requireFewTasks(view, body.tasks);
-      return reportPlan(view, body);
-    },
+    (request) =>
+      withNode(services, callerOf(request), (node) => {
+        requireFewTasks(node, request.body.tasks);
+        return reportPlan(node, request.body);
+      }),
   );
+}
+
+async function withNode<T>(
+  { node, turns }: Services,
+  viewer: Viewer,
+  answer: (node: NodeView) => T,
+) {
+  const view = await node.current();
+  return turns.take(uidOf(viewer), () => answer(view));
 }

@@ -1,3 +1,6 @@
+import { groupBy } from '../../collections.ts';
+import type { Note } from '../../findings/note.ts';
+import { IdSet, MAX_ID } from '../../ids/id-set.ts';
 import type { JobReport, StepReport } from '../../findings/job-report.ts';
 import type { Move } from '../../enforce/respread.ts';
 import { Problem } from '../../problem.ts';
@@ -30,6 +33,7 @@ function describeJob(job: JobReport, width: number): string[] {
     endedAt === undefined ? 'running' : `ended ${endedAt}`,
     cpus === undefined ? 'CPUs unknown' : `machine CPU ${cpus} (abstract ${abstractCpus ?? ''})`,
     ...(job.gpus?.length ? [`GPU ${printable(job.gpus.join())}`] : []),
+    ...(job.restarts ? [`requeued ${count(job.restarts, 'time')}`] : []),
     ...(repairs > 0 ? [count(repairs, 'repair')] : []),
   ];
   const heading = wrap(`Job ${id}: ${facts.join(', ')}`, width);
@@ -38,6 +42,11 @@ function describeJob(job: JobReport, width: number): string[] {
     ...heading,
     ...steps.flatMap((step) => describeStep(step, width)),
     ...(findings.length === 0 ? ['', 'No findings.'] : describeFindings(findings, width)),
+    ...(job.droppedFindings ? ['', `${job.droppedFindings} more were not kept.`] : []),
+    ...(job.earlierRuns ?? []).flatMap(({ endedAt = '', findings = [] }) => {
+      const codes = [...new Set(findings.map(({ code }) => code))].join(', ');
+      return ['', `An earlier run ended ${endedAt} with ${codes || 'no findings'}.`];
+    }),
   ];
 }
 
@@ -60,5 +69,37 @@ function describeStep({ name, running, cpus, tasks }: StepReport, width: number)
       (line) => `  ${line}`,
     ),
     ...[...reasons].flatMap((reason) => wrap(`Not fenced, as ${reason}.`, width, '  ')),
+    ...describeNotes(tasks).flatMap((line) => wrap(printable(line), width, '  ')),
   ];
+}
+
+/** Tasks that share a refusal share its line. */
+function describeNotes(tasks: StepReport['tasks']): string[] {
+  const sentences = groupBy(tasks, ({ note }) => note && describeNote(note));
+  return [...sentences].flatMap(([sentence, same]) => {
+    const ids = IdSet.of(same.map(({ localId = 0 }) => Math.min(localId, MAX_ID)));
+    return sentence ? [`Task ${ids} ${sentence}`] : [];
+  });
+}
+
+function describeNote({
+  result,
+  spec = '',
+  cpus = '',
+  hold = 'fence',
+  reason = '',
+  ...note
+}: Note): string {
+  const why = reason.split('\n', 1).join();
+  const variables = Object.entries(note.export ?? {}).map(([name, value]) => ` ${name}=${value}`);
+  switch (result) {
+    case 'would_bind':
+      return `would be bound to CPU ${cpus} by ${quote(spec)} (${hold}), but for the dry run.${variables.length > 0 ? ` It would get${variables.join('')}.` : ''}`;
+    case 'would_refuse':
+      return `would be refused, but for the dry run: ${why}`;
+    case 'refused':
+      return `was refused: ${why}`;
+    case 'failed':
+      return `kept Slurm's binding: ${why}`;
+  }
 }

@@ -96,6 +96,9 @@ async function chooseBinder(spec: string): Promise<Bind> {
       throw new Problem('cannot-hold', `the request is strict, and we ${error.message}`);
     }
     const { bindInProcess } = await import('../../service/in-process.ts');
-    return bindInProcess();
+    const bind = await bindInProcess();
+    // Only a daemon knows the intent of the task that we run in, but that task was told.
+    const { AFFINITY_CPUS: enclosing } = process.env;
+    return (request) => bind({ ...request, within: enclosing });
   }
 }

@@ -1,0 +1,40 @@
+import type { Config } from '../config.ts';
+import type { Repairs } from '../enforce/repair.ts';
+import type { Finding } from '../findings/finding.ts';
+import type { ObservedJob } from '../findings/observed.ts';
+import type { Snapshot } from '../observe/observer.ts';
+
+/** One audit, as a detector sees it. */
+export interface Round extends Snapshot {
+  readonly settings: Config['audit'];
+}
+
+/** Gathers the evidence for one kind of finding. The judgement itself is pure, in src/findings. */
+export interface Detector {
+  /** Once for each audit, before any job. */
+  begin?(round: Round): void;
+  /** What is wrong with the job now. An error costs only this detector's say on this job. */
+  detect(round: Round, job: ObservedJob, repairs: Repairs): Finding[] | Promise<Finding[]>;
+}
+
+/** What is derived from a snapshot, kept for as long as nothing changes. */
+export class PerSnapshot<Value> {
+  #revision: number | undefined;
+  #values = new Map<string, Value>();
+
+  get({ revision }: Snapshot, key: string): Value | undefined {
+    if (revision !== this.#revision) this.#values = new Map();
+    this.#revision = revision;
+    return this.#values.get(key);
+  }
+
+  /** After a `get` that found nothing. */
+  set(key: string, value: Value): Value {
+    this.#values.set(key, value);
+    return value;
+  }
+
+  derive(snapshot: Snapshot, key: string, work: () => Value): Value {
+    return this.get(snapshot, key) ?? this.set(key, work());
+  }
+}

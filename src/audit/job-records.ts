@@ -1,0 +1,180 @@
+import { gravestFirst, type Finding } from '../findings/finding.ts';
+import { JobRecord } from '../findings/job-record.ts';
+import type { JobReport } from '../findings/job-report.ts';
+import { mergeReports } from '../findings/job-runs.ts';
+import { LOG_LEVELS, logFindings } from '../findings/log-findings.ts';
+import type { ObservedJob } from '../findings/observed.ts';
+import type { Clock } from '../linux/clock.ts';
+import type { Log } from '../log.ts';
+import type { Snapshot } from '../observe/observer.ts';
+import type { Machine } from '../slurm/machine.ts';
+import type { Checkpoints } from './checkpoints.ts';
+import type { History } from './history.ts';
+
+/** A new finding is saved at once. Other news waits for as long as the job has run, up to this. */
+const CHECKPOINT_MS = 30_000;
+const LOGGED_FINDINGS = 8;
+
+export interface RecordParts {
+  readonly clock: Clock;
+  readonly bootId: string;
+  readonly history: History;
+  readonly checkpoints: Checkpoints;
+  readonly log: Log;
+}
+
+interface Entry {
+  readonly record: JobRecord;
+  readonly since: number;
+  savedAt: number;
+  isSaved: boolean;
+}
+
+/** The only writer of what is remembered of jobs: records, their checkpoints, and the history. */
+export class JobRecords {
+  /** By job key. */
+  readonly #entries = new Map<string, Entry>();
+  #revision: number | undefined;
+
+  private constructor(private readonly parts: RecordParts) {}
+
+  /** Takes over the jobs of the last daemon. The first audit retires those that have ended since. */
+  static async open(parts: RecordParts): Promise<JobRecords> {
+    const records = new JobRecords(parts);
+    for (const checkpoint of await parts.checkpoints.load()) {
+      const { bootId, key, base, inode, job: report } = checkpoint;
+      const { id, uid } = report;
+      const unknown = { cpuset: undefined, registered: undefined, steps: [] };
+      const job = { key, id, base, inode, uid, present: true, ...unknown };
+      if (bootId === parts.bootId && !records.#entries.has(key)) records.#add(job, report);
+      else parts.checkpoints.remove(checkpoint, parts.history.add(report));
+    }
+    return records;
+  }
+
+  /** The running jobs, as of the last audit. */
+  get all(): JobRecord[] {
+    return [...this.#entries.values()].map(({ record }) => record);
+  }
+
+  /** Starts, updates and retires records. */
+  follow({ revision, node, jobs, failures }: Snapshot): void {
+    if (revision === this.#revision) return;
+    this.#revision = revision;
+    const ended = new Set(this.#entries.keys());
+    for (const job of jobs) {
+      if (this.#entries.get(job.key)?.record.isRunOf(job) === false) this.#retire(node, job.key);
+      const entry = this.#entries.get(job.key) ?? this.#add(job);
+      entry.record.observe(job);
+      entry.isSaved = false;
+      if (job.present) ended.delete(job.key);
+      else ended.add(job.key);
+    }
+    for (const key of ended) if (!failures.has(key)) this.#retire(node, key);
+  }
+
+  conclude(
+    node: Machine,
+    key: string,
+    suspicions: readonly Finding[],
+    repairs: number,
+    mustLastMs: number,
+  ) {
+    const entry = this.#entries.get(key);
+    if (!entry) return;
+    const { record } = entry;
+    const now = this.parts.clock.now();
+    record.countRepairs(repairs);
+    const news = record.conclude(suspicions, now, mustLastMs);
+    logFindings(this.parts.log, { uid: record.uid }, news, 'finding');
+    if (repairs > 0) entry.isSaved = false;
+    const isDue = now - entry.savedAt >= Math.min(CHECKPOINT_MS, entry.savedAt - entry.since);
+    if (news.length > 0 || (isDue && !entry.isSaved)) this.#checkpoint(node, entry);
+  }
+
+  /** For a finding that has just been mended. */
+  withdraw(key: string, code: Finding['code']): void {
+    const record = this.#entries.get(key)?.record;
+    if (record) record.findings = record.findings.filter((finding) => finding.code !== code);
+  }
+
+  /** The running jobs as `snapshot` shows them, which may be later than the last audit. */
+  reports(snapshot: Snapshot): JobReport[] {
+    return this.#preview(snapshot).running.map((record) => record.report(snapshot.node));
+  }
+
+  async report(snapshot: Snapshot, id: string): Promise<JobReport | undefined> {
+    const { running, ended } = this.#preview(snapshot, id);
+    if (running[0]) return running[0].report(snapshot.node);
+    const unretired = ended.map((record) => record.report(snapshot.node, this.#now()));
+    const saved = await this.parts.history.get(id);
+    return unretired.reduce(mergeReports, saved);
+  }
+
+  async close(node: Machine): Promise<void> {
+    for (const entry of this.#entries.values()) if (!entry.isSaved) this.#checkpoint(node, entry);
+    await Promise.all([this.parts.history.close(), this.parts.checkpoints.close()]);
+  }
+
+  /** What `follow` would make of the records, without changing one. */
+  #preview({ jobs, failures }: Snapshot, id?: string) {
+    const isWanted = (job: ObservedJob) => id === undefined || job.id === id;
+    const left = new Map(
+      this.all.filter(({ job }) => isWanted(job)).map((one) => [one.job.key, one]),
+    );
+    const seen = jobs.filter(isWanted).map((job) => {
+      const known = left.get(job.key);
+      if (!known?.isRunOf(job)) return new JobRecord(job).preview(job);
+      left.delete(job.key);
+      return known.preview(job);
+    });
+    const isUnread = ({ job }: JobRecord) => failures.has(job.key);
+    return {
+      running: [...seen.filter(({ job }) => job.present), ...[...left.values()].filter(isUnread)],
+      ended: [
+        ...[...left.values()].filter((one) => !isUnread(one)),
+        ...seen.filter(({ job }) => !job.present),
+      ],
+    };
+  }
+
+  #add(job: ObservedJob, earlier?: JobReport): Entry {
+    const now = this.parts.clock.now();
+    const entry = { record: new JobRecord(job, earlier), since: now, savedAt: now, isSaved: true };
+    this.#entries.set(job.key, entry);
+    return entry;
+  }
+
+  #checkpoint(node: Machine, entry: Entry): void {
+    const { key, base, inode } = entry.record.job;
+    const job = entry.record.report(node, this.#now());
+    entry.savedAt = this.parts.clock.now();
+    entry.isSaved = true;
+    if (!isWorthKeeping(entry.record, job)) return;
+    this.parts.checkpoints.save({ bootId: this.parts.bootId, key, base, inode, job });
+  }
+
+  #retire(node: Machine, key: string): void {
+    const { history, checkpoints, bootId, log } = this.parts;
+    const record = this.#entries.get(key)?.record;
+    this.#entries.delete(key);
+    const report = record?.report(node, this.#now());
+    if (!record || !report || !isWorthKeeping(record, report)) return;
+    checkpoints.remove({ bootId, key, inode: record.job.inode }, history.add(report));
+
+    const { id: job, uid, findings: all = [], droppedFindings = 0 } = report;
+    const findings = gravestFirst(all).slice(0, LOGGED_FINDINGS);
+    const more = all.length - findings.length + droppedFindings;
+    const fields = { job, uid, findings, moreFindings: more > 0 ? more : undefined };
+    if (findings[0]) log[LOG_LEVELS[findings[0].severity]](fields, 'job ended with findings');
+  }
+
+  #now(): Date {
+    return new Date(this.parts.clock.wallTime());
+  }
+}
+
+/** Of a run outside Slurm, only its trouble is of interest. */
+function isWorthKeeping({ job }: JobRecord, { findings = [] }: JobReport): boolean {
+  return job.base !== undefined || findings.length > 0;
+}

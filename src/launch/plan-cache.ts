@@ -1,0 +1,27 @@
+import { plan, type Plan } from '../binding/plan.ts';
+import type { NodeView } from '../node/live-node.ts';
+import type { Step } from '../placement/step.ts';
+import type { Gpu } from '../topology/devices.ts';
+
+/** Enough for the steps that start at one moment. */
+const KEPT_PLANS = 16;
+
+/** Every task of a step asks the same question. */
+export class PlanCache {
+  readonly #plans = new Map<string, Plan>();
+
+  plan(node: NodeView, step: Step, spec: string): Plan {
+    const gpus = { gpus: idsOf(step.gpus), taskGpus: step.taskGpus?.map(idsOf) };
+    const key = JSON.stringify([node.revision, spec, { ...step, ...gpus }]);
+    const found = this.#plans.get(key) ?? plan(node, step, spec);
+    this.#plans.delete(key);
+    this.#plans.set(key, found);
+    const [oldest = key] = this.#plans.keys();
+    if (this.#plans.size > KEPT_PLANS) this.#plans.delete(oldest);
+    return found;
+  }
+}
+
+function idsOf(gpus: readonly Gpu[] = []): string {
+  return gpus.map((gpu) => gpu.id).join();
+}

@@ -1,0 +1,38 @@
+/** Puts what is known of a task beside its threads. */
+import type { TaskIntent } from '../enforce/intents.ts';
+import type { ObservedTask, ThreadGroup } from '../findings/observed.ts';
+import type { Machine } from '../slurm/machine.ts';
+import { visibleGpus } from '../slurm/task-gpus.ts';
+import type { Details } from './task-details.ts';
+
+export interface SeenTask {
+  readonly pid: number;
+  /** Empty once it has exited. */
+  readonly groups: readonly ThreadGroup[];
+  readonly details?: Partial<Details> | undefined;
+}
+
+export function boundTask(node: Machine, seen: SeenTask, intent: TaskIntent): ObservedTask {
+  const { uid, localId, cpus, memory, hold, whyNotFenced, step } = intent;
+  return {
+    ...unboundTask(node, seen, step !== undefined),
+    uid,
+    localId,
+    intent: { cpus, memory, hold, whyNotFenced, source: 'affinityd' },
+  };
+}
+
+/** Slurm's own binding is an intent to observe, read from the task's variables. */
+export function slurmBoundTask(node: Machine, seen: SeenTask): ObservedTask {
+  const { exportedCpus, slurmCpus } = seen.details ?? {};
+  const cpus = exportedCpus ?? slurmCpus;
+  const source = exportedCpus ? 'affinityd' : 'slurm';
+  return { ...unboundTask(node, seen), intent: cpus && { cpus, hold: 'observe', source } };
+}
+
+export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): ObservedTask {
+  const { pid, groups, details = {} } = seen;
+  const { name = '', uid, localId, cpusPerTask, restarts, gpuVariables: variables } = details;
+  const gpus = variables ? visibleGpus(node, { variables, underSlurm }).map(({ gpu }) => gpu) : [];
+  return { pid, uid, name, localId, cpusPerTask, restarts, groups, gpus, intent: undefined };
+}

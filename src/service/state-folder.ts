@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import { Allocations, reviveAllocation } from '../allocations/allocations.ts';
+import { Checkpoints } from '../audit/checkpoints.ts';
+import { History } from '../audit/history.ts';
+import { JobRecords } from '../audit/job-records.ts';
+import { Intents, reviveIntent } from '../enforce/intents.ts';
+import { Notes, reviveNote } from '../launch/notes.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { readBootId } from '../linux/procfs.ts';
+import type { Log } from '../log.ts';
+import { reviveShape } from '../node/node-watch.ts';
+import type { Machine } from '../slurm/machine.ts';
+import { Journal } from '../state/journal.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
+
+interface Parts {
+  readonly kernel: Kernel;
+  readonly log: Log;
+  readonly throttled: ThrottledLog;
+  readonly onChange: () => void;
+}
+
+/** Hands each file of the state folder to its one owner. */
+export async function openStateFolder(folder: string, { kernel, log, throttled, onChange }: Parts) {
+  const bootId = readBootId(kernel);
+  const ofThisBoot = <Value>(name: string, revive: (stored: unknown) => Value) =>
+    new Journal({ file: join(folder, name), bootId, revive, log });
+  const intents = ofThisBoot('intents.jsonl', reviveIntent);
+  const notes = ofThisBoot('notes.jsonl', reviveNote);
+  const allocations = ofThisBoot('allocations.jsonl', reviveAllocation);
+  const shapes = new Journal({ file: join(folder, 'node.jsonl'), revive: reviveShape, log });
+  const journals = [intents, notes, allocations, shapes];
+  const history = new History(join(folder, 'history'), throttled);
+  const checkpoints = new Checkpoints(join(folder, 'running'), throttled);
+  const records = await JobRecords.open({ clock: kernel.clock, bootId, history, checkpoints, log });
+  return {
+    intents: new Intents(intents, onChange),
+    notes: new Notes(notes, onChange),
+    allocations: new Allocations(allocations, onChange),
+    shapes,
+    records,
+    error: () => [...journals, history, checkpoints].find(({ error }) => error)?.error,
+    async close(node: Machine): Promise<void> {
+      await records.close(node);
+      for (const journal of journals) journal.close();
+    },
+  };
+}
