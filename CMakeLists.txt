@@ -23,15 +23,18 @@ add_library(client OBJECT
   native/hook/client.c native/hook/memory.c native/hook/reply.c native/hook/task.c
   native/hook/text.c)
 
-add_executable(affinity-hook native/hook/main.c native/hook/gate.c)
-target_link_libraries(affinity-hook PRIVATE client)
-
-# A static hook starts faster, runs on any glibc, and ignores the user's LD_PRELOAD.
+# A static program starts faster, runs on any glibc, and ignores the user's LD_PRELOAD.
 set(CMAKE_REQUIRED_LINK_OPTIONS -static)
 check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
-if(HAVE_STATIC_LIBC)
-  target_link_options(affinity-hook PRIVATE -static)
-endif()
+
+add_executable(affinity-hook native/hook/main.c native/hook/gate.c native/hook/self.c)
+add_executable(affinity-rank native/hook/rank.c native/hook/self.c)
+foreach(program affinity-hook affinity-rank)
+  target_link_libraries(${program} PRIVATE client)
+  if(HAVE_STATIC_LIBC)
+    target_link_options(${program} PRIVATE -static)
+  endif()
+endforeach()
 
 # Only where Slurm's headers are. Sites build it against their own with native/spank/Makefile.
 find_path(SLURM_INCLUDE slurm/spank.h)

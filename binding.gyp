@@ -27,7 +27,14 @@
     {
       'target_name': 'affinity-hook',
       'type': 'executable',
-      'sources': ['native/hook/main.c', 'native/hook/gate.c', '<@(client_sources)'],
+      'sources': ['native/hook/main.c', 'native/hook/gate.c', 'native/hook/self.c', '<@(client_sources)'],
+      'ldflags': ['<(static_flag)'],
+      'ldflags!': ['-rdynamic'],
+    },
+    {
+      'target_name': 'affinity-rank',
+      'type': 'executable',
+      'sources': ['native/hook/rank.c', 'native/hook/self.c', '<@(client_sources)'],
       'ldflags': ['<(static_flag)'],
       'ldflags!': ['-rdynamic'],
     },

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
@@ -75,6 +76,7 @@ export async function launches(rigs) {
   compare('The hook and a fastify that does nothing', time.bare, 'taskset -p', time.taskset);
   server.kill();
   await fences(rigs);
+  if (hwloc) await wrapper(first, hwloc);
   compare('A task with no request', time.nothing, '/bin/true', time.true, 1.5);
 
   const many = { tasks: 256 };
@@ -82,6 +84,19 @@ export async function launches(rigs) {
   compare('256 launches at once, all bound', burst.ours, '256 taskset', burst.taskset, 2);
   const plans = await planTimes(rigs);
   compare('An auto plan, 256 tasks on 512 CPUs', plans, 'one launch', time.repair, 2);
+}
+
+/** Only this build has one. Both contenders bind themselves, and then run /bin/true. */
+async function wrapper(rig, hwloc) {
+  const program = rig.program('rank');
+  copyFileSync(join(rig.build, 'build/Release/affinity-rank'), program);
+  const options = { spec: 'strict,auto', rounds: 20, env: { LOCAL_RANK: 0, LOCAL_WORLD_SIZE: 2 } };
+  const ours = () => rig.launch([program, '/bin/true'], options);
+  await rig.launch([program, '/bin/true'], { ...options, rounds: 2000 });
+  const peer = () =>
+    rig.launch([hwloc, '--physical', `pu:${CPU}`, '--', '/bin/true'], { rounds: 5 });
+  const time = await race([rig], 26, { ours }, { peer });
+  compare('One rank through affinity-rank', time.ours, 'hwloc-bind', time.peer, 0.33);
 }
 
 async function fences(rigs) {

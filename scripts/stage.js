@@ -21,7 +21,6 @@ const FOLDERS = {
   systemd: '/usr/lib/systemd/system',
   'daemon/slurm': `${SHARE}/slurm`,
   'daemon/monitoring': `${SHARE}/monitoring`,
-  'daemon/man': '/usr/share/man/man8',
   'native/hook': `${SHARE}/hook`,
   'native/spank': `${SHARE}/spank`,
   docs: `${DOCS}/docs`,
@@ -45,8 +44,13 @@ export function stage(root) {
   copy(process.execPath, `${HOME}/node`, 0o755);
   copy('package.json', `${HOME}/package.json`);
   copy('build/Release/affinityd.node', `${HOME}/build/Release/affinityd.node`);
-  copy('build/Release/affinity-hook', `${HOME}/build/Release/affinity-hook`, 0o755);
-  symlinkSync('../lib/affinityd/build/Release/affinity-hook', place('/usr/bin/affinity-hook'));
+  for (const name of ['affinity-hook', 'affinity-rank']) {
+    copy(`build/Release/${name}`, `${HOME}/build/Release/${name}`, 0o755);
+    symlinkSync(`../lib/affinityd/build/Release/${name}`, place(`/usr/bin/${name}`));
+  }
+  for (const page of readdirSync(join(PROJECT, 'daemon/man'))) {
+    copy(`daemon/man/${page}`, `/usr/share/man/man${page.at(-1)}/${page}`);
+  }
   for (const name of ['affinityd', 'affinityctl']) {
     const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.cjs "$@"\n`;
     writeFileSync(place(`/usr/bin/${name}`), launcher, { mode: 0o755 });

@@ -5,6 +5,7 @@ const UNUSABLE = { exitCode: 2 } as const;
 export const PROBLEMS = {
   'bad-request': { status: 400, ...UNUSABLE },
   'bad-spec': { status: 400, ...REFUSED },
+  'bad-rank': { status: 400, ...REFUSED },
   unauthorized: { status: 401, ...REFUSED },
   forbidden: { status: 403, ...REFUSED },
   'not-found': { status: 404, ...REFUSED },

@@ -63,7 +63,8 @@ static int task_prolog(void) {
   if (!is_sruns && getenv(REQUEST_VARIABLE) && in_script_step()) unsetenv(REQUEST_VARIABLE);
 
   const struct daemon daemon = find_daemon();
-  const struct task task = {strtoul(pid, NULL, 10), variable, {set, unset, print, NULL, NULL}};
+  const struct task task = {
+      strtoul(pid, NULL, 10), variable, {set, unset, print, NULL, NULL}, false};
   return task_bind(&daemon, &task) == TASK_REFUSED && !in_script_step() ? EXIT_FAILURE
                                                                         : EXIT_SUCCESS;
 }

@@ -43,22 +43,27 @@ static void note_gpu_files(const struct task *task) {
   text_free(&list);
 }
 
+static void add_variables(struct text *json, const struct task *task, const char *const *names,
+                          size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    const char *value = variable(task, names[i]);
+    if (!value || json->failed) continue;
+    if (json->data[json->length - 1] != '{') text_add(json, ",");
+    text_add_json(json, names[i]);
+    text_add(json, ":");
+    text_add_json(json, value);
+  }
+}
+
 static struct text describe(const struct task *task) {
   struct text json = {0};
   text_add(&json, "{\"pid\":");
   text_add_number(&json, task->pid);
   if (task->actions.bind_memory) text_add(&json, ",\"setsMemoryPolicy\":true");
+  if (task->is_rank) text_add(&json, ",\"rank\":true");
   text_add(&json, ",\"env\":{");
-  const char *separator = "";
-  for (size_t i = 0; i < sizeof FORWARDED / sizeof *FORWARDED; i++) {
-    const char *value = variable(task, FORWARDED[i]);
-    if (!value) continue;
-    text_add(&json, separator);
-    text_add_json(&json, FORWARDED[i]);
-    text_add(&json, ":");
-    text_add_json(&json, value);
-    separator = ",";
-  }
+  add_variables(&json, task, FORWARDED, sizeof FORWARDED / sizeof *FORWARDED);
+  if (task->is_rank) add_variables(&json, task, OF_RANKS, sizeof OF_RANKS / sizeof *OF_RANKS);
   text_add(&json, "}}");
   return json;
 }
@@ -89,6 +94,7 @@ static struct mask mask_of(const struct task *task) {
 static bool go_on_unanswered(const struct task *task, const struct mask *before,
                              const char *cause) {
   const char *spec = variable(task, REQUEST_VARIABLE);
+  if (task->is_rank && (!spec || !*spec)) spec = "auto";
   if (!spec || !*spec || has_keyword(spec, "off")) return true;
   const bool strict = has_keyword(spec, "strict");
   if (strict || !(has_keyword(spec, "quiet") || has_keyword(spec, "q"))) {
@@ -97,9 +103,10 @@ static bool go_on_unanswered(const struct task *task, const struct mask *before,
     char message[512];
     snprintf(message, sizeof message, "affinityd: binding not %s (%s); %s",
              moved ? "confirmed" : "applied", cause,
-             strict  ? "the task fails, as the request is strict"
-             : moved ? "the task has been moved, but has none of its variables"
-                     : "Slurm's own binding stays");
+             strict          ? "the task fails, as the request is strict"
+             : moved         ? "the task has been moved, but has none of its variables"
+             : task->is_rank ? "the rank runs where it was"
+                             : "Slurm's own binding stays");
     task->actions.print(task->actions.context, message);
   }
   return !strict;
@@ -128,15 +135,19 @@ static void take_back_exports(const struct task *task) {
   task->actions.unset(task->actions.context, EXPORTS_VARIABLE);
 }
 
-enum task_result task_bind(const struct daemon *daemon, const struct task *task) {
-  // Inherited from a bound task that ran srun, these would describe the wrong task.
+// Inherited from a bound task that ran srun, these would describe the wrong task.
+static void start_afresh(const struct task *task) {
   for (size_t i = 0; i < sizeof EXPORTED / sizeof *EXPORTED; i++) {
     if (variable(task, EXPORTED[i])) task->actions.unset(task->actions.context, EXPORTED[i]);
   }
   take_back_exports(task);
   if (variable(task, GPU_BINDING_VARIABLE)) note_gpu_files(task);
+}
+
+enum task_result task_bind(const struct daemon *daemon, const struct task *task) {
+  if (!task->is_rank) start_afresh(task);
   const char *spec = variable(task, REQUEST_VARIABLE);
-  if ((!spec || !*spec) && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;
+  if ((!spec || !*spec) && !task->is_rank && !wants_all_tasks(daemon)) return TASK_NOT_ASKED;
 
   const struct mask before = mask_of(task);
   struct text json = describe(task), storage = {0};

@@ -1,4 +1,4 @@
-// Asks the daemon to bind one Slurm task.
+// Asks the daemon to bind one Slurm task, or one rank.
 #pragma once
 
 #include "client.h"
@@ -19,6 +19,8 @@ struct task {
   // One of the task's variables, or NULL. The result need only last until the next call.
   const char *(*variable)(void *context, const char *name);
   struct actions actions;
+  // A rank of mpirun or torchrun, which asks by calling at all.
+  bool is_rank;
 };
 
 enum task_result { TASK_NOT_ASKED, TASK_ANSWERED, TASK_REFUSED };

@@ -51,5 +51,25 @@ static const char *const FORWARDED[] = {
     "FI_TCP_IFACE",
 };
 
+// What it reads of a rank besides (src/slurm/rank.ts).
+static const char *const OF_RANKS[] = {
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "LOCAL_SIZE",
+    "TORCHELASTIC_RUN_ID",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "MVP_COMM_WORLD_LOCAL_RANK",
+    "MVP_COMM_WORLD_LOCAL_SIZE",
+    "PALS_LOCAL_RANKID",
+    "PALS_LOCAL_SIZE",
+    "MPI_LOCALRANKID",
+    "MPI_LOCALNRANKS",
+    "SLURM_JOB_GPUS",
+    EXPORTS_VARIABLE,
+};
+
 static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
                                        "AFFINITY_NIC", GPU_FILES_VARIABLE};

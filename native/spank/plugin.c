@@ -134,7 +134,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments) {
   }
   const struct daemon daemon = configured_daemon(count, arguments);
   const struct task task = {
-      (unsigned long)getpid(), variable, {set, unset, print, memory_bind_or_warn, spank}};
+      (unsigned long)getpid(), variable, {set, unset, print, memory_bind_or_warn, spank}, false};
   const enum task_result result = task_bind(&daemon, &task);
   // Slurm ignores an error from an optional plugin, and would run the task unbound.
   if (result == TASK_REFUSED) _exit(EXIT_FAILURE);

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { FastifyRequest } from 'fastify';
-import type { Caller } from '../launch/binder.ts';
+import type { Caller } from '../launch/call.ts';
 import { addon } from '../linux/addon.ts';
 import { Problem } from '../problem.ts';
 

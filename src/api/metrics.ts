@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { RESULTS, type Launched } from '../launch/binder.ts';
+import { RESULTS, type Launched } from '../launch/call.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
 

@@ -145,6 +145,7 @@ export const BindingBody = Closed({
   cpus: Type.Optional(IdList),
   env: Type.Optional(Variables),
   setsMemoryPolicy: Type.Optional(Type.Boolean()),
+  rank: Type.Optional(Type.Boolean({ description: 'A rank of mpirun or torchrun, as env tells' })),
 });
 
 export const BindingReply = Type.Object({

@@ -14,6 +14,7 @@ import {
   cpusOfGroups,
   gpusOfJob,
   isRunning,
+  rowsOf,
   tasksOf,
 } from '../findings/observed.ts';
 import type { ObservedJob } from '../findings/observed.ts';
@@ -84,10 +85,12 @@ function imbalances(node: NodeView, job: ObservedJob): Finding[] {
 function gpuFindings(node: NodeView, job: ObservedJob): Finding[] {
   if (node.devices.gpus.length === 0) return [];
   const far = job.steps.flatMap((step) => {
-    const tasks = step.tasks
+    const rows = rowsOf(step)
       .filter(isRunning)
       .map((task) => ({ ...task, cpus: cpusOfGroups(task.groups) }));
-    const findings = gpuFarFindings(node, allocatedCpus(step), tasks);
+    // Where there are ranks, it is they that use the GPUs, and not their launcher.
+    const ranks = rows.filter(({ rank }) => rank);
+    const findings = gpuFarFindings(node, allocatedCpus(step), ranks.length > 0 ? ranks : rows);
     return findings.map((finding) => ({ ...finding, step: step.name }));
   });
   const split = job.base === undefined ? undefined : gpusSplitFinding(node, gpusOfJob(job));
@@ -97,7 +100,10 @@ function gpuFindings(node: NodeView, job: ObservedJob): Finding[] {
 /** Where a script starts the ranks itself, Slurm's default of one for each core is our guess. */
 function taskCount({ topology }: NodeView, job: ObservedJob): number {
   const started = job.steps.filter((step) => !isScriptStep(step.name));
-  const largest = Math.max(0, ...started.map((step) => step.tasks.length));
+  const largest = Math.max(
+    0,
+    ...started.map((step) => step.tasks.filter(({ rank }) => !rank).length),
+  );
   const cpus = allocatedCpus(job);
   if (largest > 1 || !cpus) return largest;
   const cpusPerTask = tasksOf(job).find((task) => task.cpusPerTask)?.cpusPerTask;

@@ -89,8 +89,9 @@ export class MemoryDetector implements Detector {
     const threads = new Set(listThreads(this.kernel, pid));
     const cpus = cpusOfGroups(task.groups.filter(({ tids }) => tids.some((t) => threads.has(t))));
     const finding = remoteMemoryFinding(topology, { pid, cpus }, maps);
-    if (finding) tour.findings.set(pid, { ...finding, step, task: task.localId });
-    else tour.findings.delete(pid);
+    if (finding) {
+      tour.findings.set(pid, { ...finding, step, task: task.localId, rank: task.rank?.id });
+    } else tour.findings.delete(pid);
   }
 }
 

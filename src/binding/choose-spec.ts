@@ -27,7 +27,7 @@ export function chooseSpec(machine: Machine, task: SlurmTask, policy?: SitePolic
 
   const asked = environment.request;
   if (asked !== undefined) {
-    if (isOff(asked)) return { outcome: LEFT_ALONE };
+    if (isOff(asked) || isOnlyForRanks(asked, environment)) return { outcome: LEFT_ALONE };
     const mayBeLauncher = environment.mayBeLauncherStep(version);
     const spec = mayBeLauncher ? unlessProblem(() => parseSpec(asked)) : undefined;
     return spec && spreadsTasks(spec)
@@ -35,9 +35,15 @@ export function chooseSpec(machine: Machine, task: SlurmTask, policy?: SitePolic
       : { spec: asked, by: 'user' };
   }
   const given = policy && siteSpec(policy, environment, version);
-  return given === undefined || isOff(given)
+  return given === undefined || isOff(given) || isOnlyForRanks(given, environment)
     ? { outcome: LEFT_ALONE }
     : { spec: given, by: 'site' };
+}
+
+/** With `ranks`, a list or a unit is meant for those of a lone task, which it would only squeeze. */
+function isOnlyForRanks(text: string, { localTasks = 1 }: TaskEnvironment): boolean {
+  const spec = localTasks === 1 ? unlessProblem(() => parseSpec(text)) : undefined;
+  return spec?.flags.has('ranks') === true && spec.placement?.kind !== 'auto';
 }
 
 /** Scripts and launchers inherit the variable, but it is meant for the tasks that they start. */

@@ -3,7 +3,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import type { Hierarchy, Resource, ResourceSet } from '../linux/cgroups.ts';
 import { unlessGone } from '../linux/files.ts';
 import type { Kernel } from '../linux/kernel.ts';
-import { isAlive, listThreads, type ProcessId } from '../linux/procfs.ts';
+import { isAlive, type ProcessId } from '../linux/procfs.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { messageOf, Problem } from '../problem.ts';
 
@@ -16,13 +16,12 @@ export type Undo = () => unknown;
 export function applyIntent(
   { cpusets, kernel }: SlurmCgroups,
   intent: Intent & ProcessId & { readonly cgroup: string },
-  hasThreads: boolean,
+  threads: readonly number[],
   /** Throws if the binding is no longer wanted. */
   confirm?: () => void,
 ): Promise<void> {
   const { cgroup, cpus, memory } = intent;
   return allOrNothing(async (undoCpusets, undoMasks) => {
-    const threads = hasThreads ? listThreads(kernel, intent.pid) : [intent.pid];
     const restoreMasks = rememberMasks(kernel, threads);
     undoMasks.push(() => {
       if (isAlive(kernel, intent)) restoreMasks();

@@ -1,6 +1,7 @@
-import { Type } from '@sinclair/typebox';
+import { Type, type Static } from '@sinclair/typebox';
 import { Value } from '@sinclair/typebox/value';
 import type { Intent } from '../binding/intent.ts';
+import type { ChosenSpec } from '../binding/ranks.ts';
 import { HOLDS } from '../binding/spec.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
@@ -12,7 +13,25 @@ import { oneOf } from '../schema.ts';
 import { STORED_TASK_ID, TaskStore, type TaskId } from '../state/task-store.ts';
 import { applyIntent, setCpuset, type Undo } from './apply.ts';
 
-/** The intent of one task, with all the processes that it starts. */
+const RankPlace = Type.Object({
+  /** The pid and the start time of its launcher. */
+  launcher: Type.String(),
+  /** The process that the launcher started, which may be a script above this one. */
+  root: Type.Integer(),
+  /** The bound task or rank that it is inside. */
+  within: Type.Optional(Type.Integer()),
+  spec: Type.String(),
+  /** The CPUs that its launcher's ranks may use, those that they divide, and which part is its own. */
+  limit: Type.String(),
+  cpus: Type.String(),
+  share: Type.Integer({ minimum: 0 }),
+  gpus: Type.Array(Type.String()),
+});
+
+/** What it takes to give a rank's siblings their places, and to move it aside for another launcher. */
+export type RankPlace = Static<typeof RankPlace>;
+
+/** The intent of one task or rank, with all the processes that it starts. */
 export interface TaskIntent extends Intent, TaskId {
   /** False from before the first write until the kernel has been read back. */
   readonly applied: boolean;
@@ -20,6 +39,10 @@ export interface TaskIntent extends Intent, TaskId {
   readonly cgroup: string;
   /** The CPUs that it was planned in, where those were the whole step's. */
   readonly stepCpus?: CpuSet | undefined;
+  /** How the ranks that start inside it are to be bound. */
+  readonly ranks?: ChosenSpec | undefined;
+  /** Only a rank has one. */
+  readonly place?: RankPlace | undefined;
 }
 
 /** The only writer of intents. Each change to one goes to the kernel with it, or is undone. */
@@ -28,16 +51,15 @@ export class Intents extends TaskStore<TaskIntent> {
   async bind(
     cgroups: SlurmCgroups,
     wanted: Omit<TaskIntent, 'applied'>,
-    hasThreads: boolean,
+    threads: readonly number[],
     confirm?: () => void,
   ): Promise<void> {
     const previous = this.get(wanted.pid);
     const intent = { ...wanted, applied: false };
-    confirm?.();
     // Saved before the first write, so that a restart knows whose cpuset this is.
     this.put(intent.pid, intent);
     try {
-      await applyIntent(cgroups, intent, hasThreads, confirm);
+      await applyIntent(cgroups, intent, threads, confirm);
     } catch (error) {
       this.put(intent.pid, previous);
       throw error;
@@ -103,6 +125,8 @@ const Stored = Type.Object({
   cgroup: Type.String(),
   ownsCgroup: Type.Boolean(),
   stepCpus: Type.Optional(IdList),
+  ranks: Type.Optional(Type.Object({ spec: Type.String(), by: oneOf(['user', 'site']) })),
+  place: Type.Optional(RankPlace),
 });
 
 export function reviveIntent(stored: unknown): TaskIntent {

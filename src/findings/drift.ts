@@ -27,6 +27,7 @@ export function driftFinding(task: ObservedTask, obstacle?: Obstacle): Finding |
     code: 'drift',
     severity: 'warning',
     task: task.localId,
+    rank: task.rank?.id,
     details: { pid: task.pid, intended: String(intent.cpus), actual: String(actual), threads },
     fix: `taskset --all-tasks --cpu-list --pid ${intent.cpus} ${task.pid}`,
   } as const;
@@ -49,6 +50,7 @@ function keepsLeaving(task: ObservedTask, intended: CpuSet, repairs: number): Fi
     code: 'drift',
     severity: 'warning',
     task: task.localId,
+    rank: task.rank?.id,
     message: `${taskName(task)} is bound to CPU ${intended} and keeps leaving it: it has been put back ${repairs} times. A runtime that pins its own threads is the usual cause.`,
     fix: STOP_PINNING,
     details: { pid: task.pid, intended: String(intended), repairs },
@@ -60,6 +62,7 @@ function lostCpus(task: ObservedTask, intended: CpuSet, granted: CpuSet): Findin
     code: 'cpuset-mismatch',
     severity: 'warning',
     task: task.localId,
+    rank: task.rank?.id,
     message: `${taskName(task)} is bound to CPU ${intended}, but its cpuset now grants ${granted}: a CPU went offline, or something rewrote the step's cpuset.`,
     fix: `chcpu --enable ${intended.without(granted)}   # if offline; else start the step again`,
     details: { pid: task.pid, intended: String(intended), actual: String(granted) },

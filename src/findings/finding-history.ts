@@ -3,8 +3,8 @@ import { gravestFirst, type Finding } from './finding.ts';
 const KEPT_FINDINGS = 256;
 
 /** Equal for two findings that are the same trouble, seen at different times. */
-export function keyOf({ code, step, task, details }: Finding): string {
-  return [code, step, task, details?.pid, details?.otherJob].join();
+export function keyOf({ code, step, task, rank, details }: Finding): string {
+  return [code, step, task, rank, details?.pid, details?.otherJob].join();
 }
 
 /**

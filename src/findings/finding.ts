@@ -43,6 +43,8 @@ export interface Finding {
   readonly step?: string | undefined;
   /** The task's local id. */
   readonly task?: number | undefined;
+  /** The rank's local number, where the finding is about one of mpirun's or torchrun's. */
+  readonly rank?: number | undefined;
   readonly file?: string | undefined;
   readonly line?: number | undefined;
 }

@@ -14,6 +14,7 @@ import type { Finding } from './finding.ts';
 
 export interface TaskWithGpus {
   readonly localId: number | undefined;
+  readonly rank?: { readonly id: number } | undefined;
   readonly cpus: CpuSet;
   readonly gpus: readonly Gpu[];
 }
@@ -35,7 +36,7 @@ export function gpuFarFindings(
   const remedyFor = remedies(machine, stepCpus, tasks);
   const reordered = shared && betterOrder(machine, tasks, shared);
 
-  return tasks.flatMap(({ localId, cpus, gpus }, index): Finding[] => {
+  return tasks.flatMap(({ localId, rank, cpus, gpus }, index): Finding[] => {
     const grade = gradeOf(topology, { cpus, gpus });
     const gpu = gpus.find((own) => farness(topology, cpus, own) === grade);
     if (grade === 0 || !gpu?.cpus) return [];
@@ -44,13 +45,14 @@ export function gpuFarFindings(
     const remedy = mendable
       ? REMEDIES[spec]
       : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
-    const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
+    const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${rank ? ',ranks' : ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
     return [
       {
         code: 'gpu-far',
         severity: grade === 1 ? 'info' : 'warning',
         task: localId,
-        message: `Task ${localId ?? index} runs on CPU ${cpus} (NUMA node ${numaIdsOf(topology, cpus)}), but its GPU ${gpu.id} is on ${grade === 1 ? 'another node of that socket' : 'another socket'}, near CPU ${gpu.cpus}. ${remedy}`,
+        rank: rank?.id,
+        message: `${rank ? `Rank ${rank.id}` : `Task ${localId ?? index}`} runs on CPU ${cpus} (NUMA node ${numaIdsOf(topology, cpus)}), but its GPU ${gpu.id} is on ${grade === 1 ? 'another node of that socket' : 'another socket'}, near CPU ${gpu.cpus}. ${remedy}`,
         fix: mendable ? rebind : '--gres-flags=enforce-binding',
         details: {
           gpu: gpu.id,

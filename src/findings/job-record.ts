@@ -3,8 +3,8 @@ import { keepGravest, keyOf } from './finding-history.ts';
 import { gravestFirst, type Finding } from './finding.ts';
 import { reportCpus, reportStep, type JobReport } from './job-report.ts';
 import { KEPT_STEPS, mergeSteps } from './job-runs.ts';
-import { allocatedCpus, gpusOfJob, isRunning, tasksOf } from './observed.ts';
-import type { ObservedJob, ObservedStep } from './observed.ts';
+import { allocatedCpus, gpusOfJob, isRunning, rowsOf, tasksOf } from './observed.ts';
+import type { ObservedJob, ObservedStep, ObservedTask } from './observed.ts';
 
 /** What we remember of one run of a job, from audit to audit. */
 export class JobRecord {
@@ -136,13 +136,14 @@ export class JobRecord {
 
 /** The view with more tasks running, and beside it every task that called the daemon. */
 function fuller(earlier: ObservedStep, later: ObservedStep): ObservedStep {
-  const running = ({ tasks }: ObservedStep) => tasks.filter(isRunning).length;
+  const running = (step: ObservedStep) => rowsOf(step).filter(isRunning).length;
   const isLater = running(later) >= running(earlier) && later.tasks.length > 0;
   const [best, other] = isLater ? [later, earlier] : [earlier, later];
-  const told = (task: ObservedStep['tasks'][number]) =>
+  const told = (task: ObservedTask) =>
     task.note !== undefined || task.intent?.source === 'affinityd';
-  const toldIds = new Set(best.tasks.filter(told).map((task) => task.localId));
-  const missed = other.tasks.filter((task) => told(task) && !toldIds.has(task.localId));
+  const idOf = ({ localId, rank }: ObservedTask) => (rank ? `rank ${rank.id}` : localId);
+  const toldIds = new Set(best.tasks.filter(told).map(idOf));
+  const missed = other.tasks.filter((task) => told(task) && !toldIds.has(idOf(task)));
   if (missed.length === 0) return best;
   const missedPids = new Set(missed.map((task) => task.pid));
   return { ...best, tasks: [...best.tasks.filter(({ pid }) => !missedPids.has(pid)), ...missed] };

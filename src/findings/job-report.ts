@@ -5,7 +5,7 @@ import { oneOf } from '../schema.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { FINDING_CODES, SEVERITIES } from './finding.ts';
 import { NoteSchema } from './note.ts';
-import { allocatedCpus, cpusOfGroups, straysOf, threadCount } from './observed.ts';
+import { allocatedCpus, cpusOfGroups, rowsOf, straysOf, threadCount } from './observed.ts';
 import type { ObservedStep, ObservedTask } from './observed.ts';
 
 export const FindingSchema = Type.Object({
@@ -19,12 +19,16 @@ export const FindingSchema = Type.Object({
   job: Type.Optional(Type.String()),
   step: Type.Optional(Type.String()),
   task: Type.Optional(Type.Integer()),
+  rank: Type.Optional(Type.Integer()),
   file: Type.Optional(Type.String()),
   line: Type.Optional(Type.Integer()),
 });
 
 const TaskSchema = Type.Object({
   localId: Type.Optional(Type.Integer()),
+  rank: Type.Optional(
+    Type.Integer({ description: 'Its local rank, where mpirun or torchrun started it' }),
+  ),
   pid: Type.Integer(),
   name: Type.String(),
   intended: Type.Optional(Type.String({ description: 'Absent where nobody bound the task' })),
@@ -81,7 +85,9 @@ export function reportCpus({ numbering }: Machine, cpus: CpuSet | undefined) {
 }
 
 export function reportStep(step: ObservedStep, running: boolean): StepReport {
-  const tasks = step.tasks.map(reportTask).sort((a, b) => (a.localId ?? 0) - (b.localId ?? 0));
+  const tasks = rowsOf(step)
+    .map(reportTask)
+    .sort((a, b) => (a.rank ?? -1) - (b.rank ?? -1) || (a.localId ?? 0) - (b.localId ?? 0));
   return { name: step.name, running, cpus: allocatedCpus(step)?.toString(), tasks };
 }
 
@@ -89,6 +95,7 @@ function reportTask(task: ObservedTask): Static<typeof TaskSchema> {
   const { localId, pid, name, intent, groups, note } = task;
   return {
     localId,
+    rank: task.rank?.id,
     pid,
     name,
     intended: intent?.cpus.toString(),

@@ -2,6 +2,7 @@ import type { Intent } from '../binding/intent.ts';
 import { sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, NumaSet } from '../ids/ids.ts';
+import type { RankNumber } from '../slurm/rank.ts';
 import type { Gpu } from '../topology/devices.ts';
 import type { Note } from './note.ts';
 
@@ -31,6 +32,8 @@ export interface ObservedTask {
   /** What was written to the cgroup that we bound it in. */
   readonly cpuset?:
     { readonly cpus: CpuSet | undefined; readonly mems: NumaSet | undefined } | undefined;
+  /** Its number, where another launcher than srun started it. */
+  readonly rank?: RankNumber | undefined;
   /** What became of its request, where that bound nothing. */
   readonly note?: Note | undefined;
   /** How often its job has been requeued. */
@@ -47,7 +50,10 @@ export interface Allocation {
 
 export interface ObservedStep extends Allocation {
   readonly name: string;
+  /** Each thread is in one of these. A rank that we have bound is one of them. */
   readonly tasks: readonly ObservedTask[];
+  /** The other ranks. Their threads count as their task's too. */
+  readonly unboundRanks?: readonly ObservedTask[];
 }
 
 /** One job, as one audit saw it. */
@@ -77,6 +83,11 @@ export function tasksOf(job: ObservedJob): ObservedTask[] {
   return job.steps.flatMap((step) => step.tasks);
 }
 
+/** All that a report shows of a step. */
+export function rowsOf({ tasks, unboundRanks = [] }: ObservedStep): ObservedTask[] {
+  return [...tasks, ...unboundRanks];
+}
+
 export function gpusOfJob(job: ObservedJob): readonly Gpu[] {
   const gpus = new Set(job.gpus ?? tasksOf(job).flatMap((task) => task.gpus));
   return [...gpus].sort((a, b) => (a.id < b.id ? -1 : 1));
@@ -99,6 +110,7 @@ export function straysOf({ groups, intent }: ObservedTask): ThreadGroup[] {
   return intent ? groups.filter((group) => !intent.cpus.contains(group.cpus)) : [];
 }
 
-export function taskName({ localId, pid }: ObservedTask): string {
+export function taskName({ localId, rank, pid }: ObservedTask): string {
+  if (rank) return `Rank ${rank.id} (pid ${pid})`;
   return localId === undefined ? `Process ${pid}` : `Task ${localId} (pid ${pid})`;
 }

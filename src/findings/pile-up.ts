@@ -1,16 +1,16 @@
 import { groupBy, sum } from '../collections.ts';
-import { IdSet } from '../ids/id-set.ts';
+import { IdSet, MAX_ID } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { SlurmVersion } from '../slurm/version.ts';
 import { coresWithin, localMemory, type Topology } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
-import { allocatedCpus, threadCount } from './observed.ts';
+import { allocatedCpus, rowsOf, threadCount } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './observed.ts';
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
 const BUSY = 0.5;
-/** A pile must want this many more CPUs than it has. Two half-busy threads share one well. */
+/** A pile must want this many more CPUs than it has. Two half-busy threads${whose} share one well. */
 const EXCESS = 0.5;
 
 const LAUNCHERS = /^(mpirun|mpiexec|orterun|prterun|orted|prted|hydra_|pmi_proxy)/;
@@ -109,14 +109,32 @@ export function pileUpFinding({ topology, slurm }: Machine, job: ObservedJob, pi
   const steps = [...new Set(threads.map((thread) => thread.step))];
   const mendable = steps.some((step) => !roomFor(topology, pile, step).isEmpty);
   const { cause, nextTime } = explain(pile, steps, mendable, slurm.version);
+  const ranks = ranksIn(pile);
+  const whose = ranks.isEmpty ? '' : ` of rank ${ranks}`;
   return {
     code: 'pile-up',
     severity: 'error',
     step: steps[0]?.name,
     message: `${threads.length} busy threads share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
     fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
-    details: { threads: threads.length, cpus: String(cpus), idle: String(idle), mendable },
+    details: {
+      threads: threads.length,
+      cpus: String(cpus),
+      idle: String(idle),
+      mendable,
+      ...(ranks.isEmpty ? {} : { ranks: String(ranks) }),
+    },
   };
+}
+
+function ranksIn({ threads }: Pile): IdSet<number> {
+  const piled = new Set(threads.map(({ tid }) => tid));
+  const rows = [...new Set(threads.map(({ step }) => step))].flatMap(rowsOf);
+  const isPiled = ({ groups }: ObservedTask) =>
+    groups.some(({ tids }) => tids.some((tid) => piled.has(tid)));
+  return IdSet.of(
+    rows.flatMap((row) => (row.rank && row.rank.id <= MAX_ID && isPiled(row) ? row.rank.id : [])),
+  );
 }
 
 function explain(

@@ -1,190 +1,214 @@
 import { hostname } from 'node:os';
-import type { Registrar } from '../allocations/registrar.ts';
 import { chooseSpec } from '../binding/choose-spec.ts';
-import { decideIntent, requireKnownStep, type Launch } from '../binding/launch.ts';
-import { boundOutcome, LEFT_ALONE, type Outcome } from '../binding/outcome.ts';
-import type { SitePolicy } from '../binding/site-policy.ts';
+import { LEFT_ALONE, type Outcome } from '../binding/outcome.ts';
+import { chooseRankSpec, type ChosenSpec } from '../binding/ranks.ts';
 import { parseSpec, type Spec } from '../binding/spec.ts';
-import type { Intents } from '../enforce/intents.ts';
-import type { Credentials } from '../linux/addon.ts';
-import type { LiveNode, NodeView } from '../node/live-node.ts';
-import type { Step } from '../placement/step.ts';
+import { within } from '../linux/clock.ts';
+import { listThreads, listTree } from '../linux/procfs.ts';
+import type { NodeView } from '../node/live-node.ts';
 import { isUsersMistake, Problem, unlessProblem } from '../problem.ts';
+import { badRank, bindsByDefault, claimsIn, isToldToBind, numberOf } from '../slurm/rank.ts';
 import { TaskEnvironment } from '../slurm/task-environment.ts';
-import { isPairedBySlurm } from '../slurm/task-gpus.ts';
-import type { TaskId } from '../state/task-store.ts';
-import { GpuBarriers } from './gpu-barrier.ts';
-import { identifyTarget, type Target } from './identify.ts';
-import { readLaunch, type BindRequest } from './launch-facts.ts';
+import type { BinderParts, Call, Caller, Decision, Launched } from './call.ts';
+import { identifyTarget } from './identify.ts';
+import { enclosingIntent, maxTasks, type BindRequest } from './launch-facts.ts';
 import { PlanCache } from './plan-cache.ts';
-import type { Turns } from './turns.ts';
+import type { Lineage } from './rank-lineage.ts';
+import { RankPlacer } from './rank-placer.ts';
+import { TaskPlacer } from './task-placer.ts';
 
-export const RESULTS = [
-  'bound',
-  'left_alone',
-  'refused',
-  'failed',
-  'would_bind',
-  'would_refuse',
-] as const;
+const ARGUMENTS_PATIENCE_MS = 1000;
 
-export interface Caller extends Credentials {
-  hungUp(): boolean;
+/** What has been learnt of a call so far, which is still worth telling if it fails. */
+interface Progress {
+  known: Pick<Launched, 'task' | 'stepName' | 'spec'>;
+  wasAsked: boolean;
 }
 
-/** What became of one call. */
-export interface Launched {
-  readonly result: (typeof RESULTS)[number];
-  /** Undefined where the caller is to get the error instead. */
-  readonly outcome?: Outcome | undefined;
-  readonly error?: unknown;
-  /** What a dry run would have answered. */
-  readonly planned?: Outcome;
-  /** These are known once the caller has been identified. */
-  readonly task?: TaskId;
-  readonly stepName?: string | undefined;
-  readonly spec?: string;
-}
-
-export interface BinderParts {
-  readonly node: LiveNode;
-  readonly intents: Intents;
-  readonly turns: Turns;
-  /** Only a daemon has these two. */
-  readonly registrar?: Registrar;
-  readonly policy?: () => SitePolicy;
-}
-
-/** One call, once the caller has been identified and a spec chosen. */
-interface Call {
-  readonly caller: Caller;
-  readonly request: BindRequest;
-  readonly target: Target;
-  readonly task: TaskId;
-  readonly spec: string;
-  readonly by: 'user' | 'site';
-}
-
-/** The launch path: identify the caller, choose a spec, plan, and have the intent applied. */
+/** The launch path: identify the caller, choose a spec, place, and have the intents applied. */
 export class Binder {
   readonly #plans = new PlanCache();
-  readonly #barriers: GpuBarriers;
+  readonly #tasks: TaskPlacer;
   readonly #host = hostname();
 
   constructor(private readonly parts: BinderParts) {
-    this.#barriers = new GpuBarriers(parts.node.view.cgroups.kernel.clock);
+    this.#tasks = new TaskPlacer(parts, this.#plans);
   }
 
-  /** Never rejects. */
-  async bind(caller: Caller, request: BindRequest): Promise<Launched> {
-    const { node, turns, registrar } = this.parts;
-    const policy = this.parts.policy?.();
-    const environment = new TaskEnvironment(request.env ?? {});
-    const asked = request.spec ?? environment.request;
-    let known: Pick<Launched, 'task' | 'stepName' | 'spec'> = {};
+  /** `found` is given for a rank that we came upon, and that did not call. Never rejects. */
+  async bind(caller: Caller, request: BindRequest, found?: Lineage): Promise<Launched> {
+    const isDryRun = this.parts.policy?.().dry_run ?? false;
+    const asked = request.spec ?? new TaskEnvironment(request.env ?? {}).request;
+    const progress: Progress = {
+      known: {},
+      wasAsked: asked !== undefined || (!found && !!request.rank),
+    };
     const answer = (outcome: Outcome) => {
-      const job = known.stepName === undefined ? undefined : known.task?.job;
-      return { ...known, outcome: { ...outcome, job, step: known.stepName } };
+      const { task, stepName: step } = progress.known;
+      const job = step === undefined ? undefined : task?.job;
+      return { ...progress.known, outcome: { ...outcome, job, step } };
     };
     try {
-      const view = await node.current();
-      const { cgroups } = view;
-      const target = await turns.take(caller.uid, () =>
-        identifyTarget(cgroups, caller, request.pid),
-      );
-      const { step, underSlurm } = target.location;
-      const job = step && (await cgroups.jobId(step.job, [step]));
-      if (step && job) await registrar?.confine(view, step, job);
-      const { pid, startTime, uid, parent } = target;
-      const localId = request.localId ?? environment.localId ?? 0;
-      const place = {
-        job: job ?? `run-${parent}`,
-        step: step?.path,
-        run: step && cgroups.inode(step.job.path),
-      };
-      const task = { pid, startTime, uid, localId, ...place };
-      known = { task, stepName: step?.name };
-
-      const choice =
-        request.spec === undefined
-          ? await turns.take(caller.uid, () =>
-              chooseSpec(view, { environment, stepName: step?.name, underSlurm }, policy),
-            )
-          : ({ spec: request.spec, by: 'user' } as const);
-      if ('outcome' in choice) {
-        return { result: 'left_alone', ...answer(policy?.dry_run ? LEFT_ALONE : choice.outcome) };
+      const node = await this.parts.node.current();
+      const call = await this.#identify(node, caller, request);
+      progress.known = { task: call.task, stepName: call.target.location.step?.name };
+      const outcome = request.rank
+        ? await this.#bindRank(node, call, found, progress, isDryRun)
+        : await this.#bindTask(node, call, progress, isDryRun);
+      if (!outcome.bound) {
+        return { result: 'left_alone', ...answer(isDryRun ? LEFT_ALONE : outcome) };
       }
-      known = { ...known, spec: choice.spec };
-      const { outcome, apply } = await this.#decide(view, {
-        caller,
-        request,
-        target,
-        task,
-        ...choice,
-      });
-      if (!outcome.bound) return { result: 'left_alone', ...answer(outcome) };
-      if (policy?.dry_run) return { result: 'would_bind', planned: outcome, ...answer(LEFT_ALONE) };
-      await apply();
+      if (isDryRun) return { result: 'would_bind', planned: outcome, ...answer(LEFT_ALONE) };
       return { result: 'bound', ...answer(outcome) };
     } catch (error) {
       // A user who asked for nothing cannot have made a mistake.
-      const isRefusal = asked !== undefined && isUsersMistake(error);
-      const mustNotFail =
-        asked === undefined && (known.task !== undefined || isUsersMistake(error));
-      if (mustNotFail || policy?.dry_run) {
-        return { result: isRefusal ? 'would_refuse' : 'failed', error, ...answer(LEFT_ALONE) };
-      }
-      return { result: isRefusal ? 'refused' : 'failed', error, ...known };
+      const { wasAsked, known } = progress;
+      const isMistake =
+        isUsersMistake(error) || (error instanceof Problem && error.code === 'bad-rank');
+      const mustNotFail = !wasAsked && (known.task !== undefined || isMistake);
+      const result = wasAsked && isMistake ? (isDryRun ? 'would_refuse' : 'refused') : 'failed';
+      return { result, error, ...(mustNotFail || isDryRun ? answer(LEFT_ALONE) : known) };
     }
   }
 
-  /** All of a launch but the last step, which a dry run leaves out. */
-  async #decide(view: NodeView, call: Call) {
-    const { intents, turns, registrar } = this.parts;
-    const { caller, request, target, task, by } = call;
-    const spec = await turns.take(caller.uid, () => unlessProblem(() => parseSpec(call.spec)));
-    const node = spec && usesDevices(spec) ? await this.parts.node.withPresentDevices() : view;
-    const { step: stepPath, cpusetPath: cgroup } = target.location;
-    const registered = () =>
-      stepPath && registrar?.registeredCpus(node, stepPath, task.job).stepCpus;
-    const launch = await turns.take(caller.uid, () =>
-      readLaunch(node, { target, request, by }, intents, registered),
-    );
-    const step =
-      spec?.placement?.kind === 'auto' ? await this.#withGpus(launch, target) : launch.step;
+  async #identify(node: NodeView, caller: Caller, request: BindRequest): Promise<Call> {
+    const { turns, registrar } = this.parts;
+    const { cgroups } = node;
+    const target = await turns.take(caller.uid, () => identifyTarget(cgroups, caller, request.pid));
+    const { pid, startTime, uid, parent, location } = target;
+    const { step } = location;
+    const job = step && (await cgroups.jobId(step.job, [step]));
+    if (step && job) await registrar?.confine(node, step, job);
+    const localId = request.localId ?? new TaskEnvironment(request.env ?? {}).localId ?? 0;
+    const run = step && cgroups.inode(step.job.path);
+    const task = {
+      pid,
+      startTime,
+      uid,
+      localId,
+      job: job ?? `run-${parent}`,
+      step: step?.path,
+      run,
+    };
+    const requireWaiting = () => {
+      if (caller.hungUp()) throw new Problem('caller-gone', 'the caller stopped waiting');
+    };
+    return {
+      caller,
+      request,
+      target,
+      task,
+      requireWaiting,
+      host: node.slurm.nodeName ?? this.#host,
+    };
+  }
 
-    return turns.take(caller.uid, () => {
-      requireWaiting(caller);
-      if (step.cpusUnknown) requireKnownStep(call.spec);
-      const plan = this.#plans.plan(node, step, call.spec);
-      const decided = decideIntent(node, launch, plan);
-      const { cpus, memory, hold, whyNotFenced, ownsCgroup } = decided;
-      const stepCpus = step.cpusUnknown ? undefined : step.cpus;
-      const intent = { ...task, cpus, memory, hold, whyNotFenced, ownsCgroup, cgroup, stepCpus };
-      return {
-        outcome: boundOutcome(node, launch, plan, decided, node.slurm.nodeName ?? this.#host),
-        apply: () =>
-          intents.bind(node.cgroups, intent, target.threads > 1, () => {
-            requireWaiting(caller);
-          }),
-      };
+  async #bindTask(view: NodeView, call: Call, progress: Progress, isDryRun: boolean) {
+    const { caller, request, target } = call;
+    const { step, underSlurm } = target.location;
+    const task = {
+      environment: new TaskEnvironment(request.env ?? {}),
+      stepName: step?.name,
+      underSlurm,
+    };
+    const choice =
+      request.spec === undefined
+        ? await this.parts.turns.take(caller.uid, () =>
+            chooseSpec(view, task, this.parts.policy?.()),
+          )
+        : ({ spec: request.spec, by: 'user' } as const);
+    if ('outcome' in choice) return choice.outcome;
+    const { node, parsed } = await this.#prepare(view, call, choice, progress);
+    const decision = await this.#tasks.place(node, call, choice, parsed);
+    if (!isDryRun) await this.#apply(node, call, decision);
+    return decision.outcome;
+  }
+
+  async #bindRank(
+    view: NodeView,
+    call: Call,
+    found: Lineage | undefined,
+    progress: Progress,
+    isDryRun: boolean,
+  ) {
+    const { intents, turns } = this.parts;
+    const { caller, request, target } = call;
+    const { env: variables = {}, setsMemoryPolicy = false } = request;
+    progress.known = { ...progress.known, task: { ...call.task, isRank: true } };
+    const lineage = found ?? (await this.parts.lineage.trace(view.cgroups, target.pid, variables));
+    const choice = await turns.take(caller.uid, () => {
+      const enclosing = lineage && enclosingIntent(view, intents, target, lineage.launcher.pid);
+      const environment = new TaskEnvironment(variables);
+      return chooseRankSpec({
+        environment,
+        isWrapped: !found,
+        enclosing,
+        policy: this.parts.policy?.(),
+      });
+    });
+    if (!choice) return LEFT_ALONE;
+    if (!lineage) throw badRank(claimsIn(variables).length === 0 ? NO_RANK : NO_LAUNCHER);
+    if (choice.by === 'site' && (await this.#wasPlacedOnPurpose(view, call, lineage))) {
+      return LEFT_ALONE;
+    }
+
+    const { node } = await this.#prepare(view, call, choice, progress);
+    const rank = numberOf(lineage.claim, maxTasks(node));
+    const job = call.task.step === undefined ? `run-${lineage.launcher.pid}` : call.task.job;
+    const task = { ...call.task, job, isRank: true, rank };
+    progress.known = { ...progress.known, task };
+    // In one turn, since the next rank's place depends on this one's.
+    return turns.take(caller.uid, async () => {
+      const rankCall = { ...call, ...choice, task, rank, lineage, variables, setsMemoryPolicy };
+      const decision = new RankPlacer(node, intents, this.#plans).place(rankCall);
+      if (!isDryRun) await this.#apply(node, call, decision);
+      return decision.outcome;
     });
   }
 
-  async #withGpus(launch: Launch, { uid, parent, location }: Target): Promise<Step> {
-    const { step, localId, environment, visibleGpus } = launch;
-    const gpus = visibleGpus.map(({ gpu }) => gpu);
-    if (!isPairedBySlurm(environment.variables)) return gpus.length > 0 ? { ...step, gpus } : step;
-    const key = `${parent} ${location.step?.path ?? ''}`;
-    return { ...step, taskGpus: await this.#barriers.arrive(uid, key, step.tasks, localId, gpus) };
+  /** A site's default gives way to a binding that the user asked the launcher for. */
+  async #wasPlacedOnPurpose({ cgroups: { kernel } }: NodeView, call: Call, lineage: Lineage) {
+    const { target, request } = call;
+    const { env: variables = {} } = request;
+    const { pid: launcher } = lineage.launcher;
+    const isNarrowed = !kernel.getAffinity(target.pid).equals(kernel.getAffinity(launcher));
+    if (isNarrowed && !bindsByDefault(lineage.claim, variables)) return true;
+    if (new TaskEnvironment(variables).dependsOnSlurmsBinding) return true;
+    const read = this.parts.slowReads.read(target.uid, launcher, 'cmdline');
+    const words = await within(kernel.clock, ARGUMENTS_PATIENCE_MS, read);
+    return words === undefined || isToldToBind(variables, words.split('\0', 1024));
+  }
+
+  async #prepare(view: NodeView, { caller }: Call, { spec, by }: ChosenSpec, progress: Progress) {
+    progress.known = { ...progress.known, spec };
+    progress.wasAsked = by === 'user';
+    const parsed = await this.parts.turns.take(caller.uid, () =>
+      unlessProblem(() => parseSpec(spec)),
+    );
+    const node = parsed && usesDevices(parsed) ? await this.parts.node.withPresentDevices() : view;
+    return { node, parsed };
+  }
+
+  /** All intents are recorded before the first wait. Another rank that cannot be moved keeps its own. */
+  async #apply({ cgroups }: NodeView, { target, requireWaiting }: Call, decision: Decision) {
+    const { intents } = this.parts;
+    const { kernel } = cgroups;
+    const [own, ...others] = decision.intents;
+    if (!own || !decision.outcome.bound) return;
+    const threadsOf = ({ pid, uid, place }: typeof own) => {
+      if (place) return listTree(kernel, pid, uid, (child) => intents.get(child) !== undefined);
+      return target.threads > 1 ? listThreads(kernel, pid) : [pid];
+    };
+    requireWaiting();
+    const bound = intents.bind(cgroups, own, threadsOf(own), requireWaiting);
+    const moved = others.map((other) => intents.bind(cgroups, other, threadsOf(other)));
+    await Promise.all([bound, Promise.allSettled(moved)]);
   }
 }
 
-function usesDevices({ placement, flags }: Spec): boolean {
-  return placement?.kind === 'auto' || flags.has('mem_local');
-}
+const NO_RANK = "it has no launcher's variable, such as LOCAL_RANK, to say which rank it is";
+const NO_LAUNCHER = "its launcher's variables cannot be read";
 
-/** A caller that gave up has told its user so, and its program is already running. */
-function requireWaiting(caller: Caller): void {
-  if (caller.hungUp()) throw new Problem('caller-gone', 'the caller stopped waiting');
+function usesDevices({ placement, flags }: Spec): boolean {
+  return placement?.kind === 'auto' || flags.has('mem_local') || flags.has('mem_prefer');
 }

@@ -2,7 +2,7 @@ import type { Launch } from '../binding/launch.ts';
 import { stepOfTask } from '../binding/task-step.ts';
 import type { Intents } from '../enforce/intents.ts';
 import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet } from '../ids/ids.ts';
+import type { CpuSet, NumaSet } from '../ids/ids.ts';
 import { isAlive, readStatus } from '../linux/procfs.ts';
 import { Problem } from '../problem.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
@@ -23,6 +23,8 @@ export interface BindRequest {
   readonly within?: string | undefined;
   readonly env?: Environment;
   readonly setsMemoryPolicy?: boolean;
+  /** Whether it is a rank of another launcher than srun. `env` then says the rest. */
+  readonly rank?: boolean;
 }
 
 /** Gathers what the kernel and the request say about a task. Changes nothing. */
@@ -32,7 +34,7 @@ export function readLaunch(
   intents: Intents,
   registered: () => CpuSet | undefined,
 ): Launch {
-  const { cpusets, kernel } = node.cgroups;
+  const { kernel } = node.cgroups;
   const environment = new TaskEnvironment(request.env ?? {});
   const localId = request.localId ?? environment.localId;
   if (localId === undefined) throw new Problem('bad-request', 'the task has no local id');
@@ -42,7 +44,7 @@ export function readLaunch(
   const presentCpus = kernel.getAffinity(target.pid);
   const allowed = allowedCpus(node, target, registered);
   const told = new TaskEnvironment({ AFFINITY_CPUS: request.within }).exportedCpus;
-  const enclosing = enclosingTaskCpus(node, intents, target) ?? told;
+  const enclosing = enclosingIntent(node, intents, target, target.parent)?.cpus ?? told;
   const known = enclosing?.intersect(allowed ?? enclosing) ?? allowed;
   const cpus = narrow((known ?? presentCpus).intersect(node.topology.online), request.cpus);
   const { cpusPerTask } = request;
@@ -64,25 +66,32 @@ export function readLaunch(
       variables: environment.variables,
       underSlurm: target.location.underSlurm,
     }),
-    allowedMemory: () =>
-      cpusets.effective(target.location.cpusetPath, 'mems') ??
-      IdSet.of(node.topology.numaNodes.map(({ id }) => id)),
+    allowedMemory: () => allowedMemory(node, target),
     whyNoCpuset: () => whyNoCpuset(node, target),
     setsMemoryPolicy: request.setsMemoryPolicy ?? false,
   };
 }
 
 /** Bounds how long one plan can keep the daemon from other users' launches. */
-export function requireFewTasks({ topology }: NodeView, tasks: number): void {
-  const limit = Math.max(1024, 4 * topology.online.size);
-  if (tasks > limit) throw new Problem('too-large', `a step may have ${limit} tasks on this node`);
+export function maxTasks({ topology }: NodeView): number {
+  return Math.max(1024, 4 * topology.online.size);
+}
+
+export function requireFewTasks(node: NodeView, tasks: number): void {
+  if (tasks <= maxTasks(node)) return;
+  throw new Problem('too-large', `a step may have ${maxTasks(node)} tasks on this node`);
+}
+
+export function allowedMemory({ cgroups, topology }: NodeView, { location }: Target): NumaSet {
+  const all = () => IdSet.of(topology.numaNodes.map(({ id }) => id));
+  return cgroups.cpusets.effective(location.cpusetPath, 'mems') ?? all();
 }
 
 /**
  * What both the caller's and the target's cpusets grant, so that a fenced task can ask only for
  * less. Undefined under Slurm where no cpuset was written or registered: that is not "the whole node".
  */
-function allowedCpus(
+export function allowedCpus(
   { cgroups, topology }: NodeView,
   target: Target,
   registered: () => CpuSet | undefined,
@@ -100,14 +109,19 @@ function allowedCpus(
   );
 }
 
-/** A process inside a bound task stays inside that task's CPUs, fenced or not. */
-function enclosingTaskCpus({ cgroups }: NodeView, intents: Intents, target: Target) {
+/** The nearest at or above `ancestor`. A process inside a bound task stays inside its CPUs. */
+export function enclosingIntent(
+  { cgroups }: NodeView,
+  intents: Pick<Intents, 'get'>,
+  target: Target,
+  ancestor: number,
+) {
   const { kernel } = cgroups;
   const isOwn = (status?: { uid: number }) => status?.uid === target.uid;
-  for (let status = readStatus(kernel, target.parent); status && isOwn(status);) {
+  for (let status = readStatus(kernel, ancestor); status && isOwn(status);) {
     const intent = intents.get(status.pid);
     const isAbove = intent && intent.step === target.location.step?.path && isAlive(kernel, intent);
-    if (isAbove) return intent.cpus;
+    if (isAbove) return intent;
     status = readStatus(kernel, status.parent);
   }
   return undefined;

@@ -3,7 +3,7 @@ import type { Log } from '../log.ts';
 import { messageOf, Problem } from '../problem.ts';
 import { clip } from '../text.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
-import type { Launched } from './binder.ts';
+import type { Launched } from './call.ts';
 import type { Notes } from './notes.ts';
 
 const MAX_SPEC = 200;

@@ -1,5 +1,8 @@
 import type { Kernel } from './kernel.ts';
 
+/** Bounds one walk on the event loop. The next audit repairs the rest. */
+const MAX_TREE_THREADS = 2048;
+
 export interface ProcessStatus {
   readonly pid: number;
   /** The user's text. */
@@ -67,6 +70,28 @@ export function listThreads(kernel: Kernel, pid: number): number[] {
 /** Those that one thread of the process started. */
 export function listChildren(kernel: Kernel, pid: number, tid = pid): number[] {
   return parseIds(kernel.read(`/proc/${pid}/task/${tid}/children`) ?? '');
+}
+
+/** The threads of a process and of its descendants that run as `uid`, short of those that are `apart`. */
+export function listTree(
+  kernel: Kernel,
+  root: number,
+  uid: number,
+  apart: (pid: number) => boolean,
+): number[] {
+  const [processes, tids] = [[root], [] as number[]];
+  const belongs = (pid: number) => {
+    const status = apart(pid) ? undefined : readStatus(kernel, pid);
+    return status !== undefined && runsAs(status, uid);
+  };
+  for (const pid of processes) {
+    const threads = listThreads(kernel, pid).slice(0, MAX_TREE_THREADS - tids.length);
+    tids.push(...threads);
+    if (tids.length >= MAX_TREE_THREADS) break;
+    const children = threads.flatMap((tid) => listChildren(kernel, pid, tid));
+    processes.push(...children.slice(0, MAX_TREE_THREADS).filter(belongs));
+  }
+  return tids;
 }
 
 export function parseIds(text: string): number[] {

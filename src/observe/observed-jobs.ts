@@ -14,7 +14,9 @@ import type { NamedJob } from './job-cgroups.ts';
 import type { LeafSampler } from './leaf-sampler.ts';
 import { boundTask, slurmBoundTask, unboundTask } from './observed-tasks.ts';
 import { sampleProcessTrees } from './process-trees.ts';
+import type { FoundRank } from './rank-watch.ts';
 import type { TaskDetails } from './task-details.ts';
+import type { UnboundRanks } from './unbound-ranks.ts';
 
 type ThreadsByTask = Map<number, readonly ThreadGroup[]>;
 
@@ -23,6 +25,7 @@ interface Sources {
   readonly allocations: Pick<Allocations, 'of'>;
   readonly sampler: LeafSampler;
   readonly details: TaskDetails;
+  readonly unboundRanks: UnboundRanks;
 }
 
 /** Builds the jobs of one snapshot: each task's threads, beside what was intended for it. */
@@ -34,13 +37,16 @@ export class ObservedJobs {
   /** By pid. */
   readonly #runs: Map<number, number | undefined>;
   readonly #boundOutside: Set<number>;
+  readonly #ranks: Map<string, FoundRank[]>;
   readonly #seenSteps = new Set<string>();
 
   constructor(
     private readonly sources: Sources,
     intents: readonly TaskIntent[],
     notes: readonly TaskNote[],
+    ranks: readonly FoundRank[],
   ) {
+    this.#ranks = groupBy(ranks, (rank) => rank.step);
     this.#intents = groupBy(intents, (intent) => intent.step);
     this.#notes = groupBy(notes, (note) => note.step);
     this.#runs = new Map([...intents, ...notes].map(({ pid, run }) => [pid, run]));
@@ -61,7 +67,21 @@ export class ObservedJobs {
       this.#seenSteps.add(step.path);
       const tasks = this.#tasksOf(step.path, step, await this.#threadsOf(step)).filter(isOfThisRun);
       const registered = allocations.of(folder, step.name).cpus;
-      steps.push({ name: step.name, cpuset: step.cpuset, registered, tasks });
+      const noted = this.#notes.get(step.path)?.filter((note) => note.isRank) ?? [];
+      const unboundRanks = await this.sources.unboundRanks.rowsOf(
+        this.sources,
+        tasks,
+        this.#ranks.get(step.path) ?? [],
+        noted,
+      );
+      const isShown = (task: ObservedTask) => !unboundRanks.some(({ pid }) => pid === task.pid);
+      steps.push({
+        name: step.name,
+        cpuset: step.cpuset,
+        registered,
+        tasks: tasks.filter(isShown),
+        unboundRanks,
+      });
     }
     const { uid: registeredUid, cpus: registered, gpus: indices } = allocations.of(folder);
     const gpus = indices ? gpusAt(node, indices).filter((gpu) => gpu !== undefined) : undefined;
@@ -153,7 +173,9 @@ export class ObservedJobs {
       const seen = { pid, groups: groups ?? [], details: groups && details.of(pid) };
       if (intent) return { ...boundTask(node, seen, intent), cpuset: leaves.get(intent.cgroup) };
       const task = slurmBinds ? slurmBoundTask(node, seen) : unboundTask(node, seen);
-      return noted ? { ...task, uid: noted.uid, localId: noted.localId, note: noted.note } : task;
+      if (!noted) return task;
+      const { uid, localId, isRank, rank, note } = noted;
+      return { ...task, uid, localId: isRank ? undefined : localId, rank, note };
     });
   }
 }

@@ -1,4 +1,5 @@
 /** Puts what is known of a task beside its threads. */
+import { cyclic } from '../collections.ts';
 import type { TaskIntent } from '../enforce/intents.ts';
 import type { ObservedTask, ThreadGroup } from '../findings/observed.ts';
 import type { Machine } from '../slurm/machine.ts';
@@ -13,13 +14,21 @@ export interface SeenTask {
 }
 
 export function boundTask(node: Machine, seen: SeenTask, intent: TaskIntent): ObservedTask {
-  const { uid, localId, cpus, memory, hold, whyNotFenced, step } = intent;
-  return {
+  const { uid, localId, cpus, memory, hold, whyNotFenced, step, rank } = intent;
+  const task: ObservedTask = {
     ...unboundTask(node, seen, step !== undefined),
     uid,
     localId,
     intent: { cpus, memory, hold, whyNotFenced, source: 'affinityd' },
   };
+  return rank ? asRank({ ...task, rank }) : task;
+}
+
+/** Rank i uses the i-th GPU that it sees. Its Slurm variables are its task's. */
+export function asRank(task: ObservedTask): ObservedTask {
+  const { rank, gpus } = task;
+  const own = rank && gpus.length > 0 ? [cyclic(gpus, rank.id)] : gpus;
+  return { ...task, localId: undefined, cpusPerTask: undefined, gpus: own };
 }
 
 /** Slurm's own binding is an intent to observe, read from the task's variables. */

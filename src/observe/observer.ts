@@ -1,7 +1,7 @@
 import type { Allocations } from '../allocations/allocations.ts';
 import { groupBy } from '../collections.ts';
 import type { Intents } from '../enforce/intents.ts';
-import { isRunning, tasksOf, type ObservedJob } from '../findings/observed.ts';
+import { isRunning, rowsOf, type ObservedJob } from '../findings/observed.ts';
 import type { Notes } from '../launch/notes.ts';
 import { within } from '../linux/clock.ts';
 import type { Kernel } from '../linux/kernel.ts';
@@ -13,7 +13,9 @@ import { Serial } from '../serial.ts';
 import { JobCgroups, type NamedJob } from './job-cgroups.ts';
 import { LeafSampler } from './leaf-sampler.ts';
 import { ObservedJobs } from './observed-jobs.ts';
+import type { RankWatch } from './rank-watch.ts';
 import { TaskDetails } from './task-details.ts';
+import { UnboundRanks } from './unbound-ranks.ts';
 
 /** How long a question waits for tasks' variables to be read. */
 const PATIENCE_MS = 300;
@@ -41,6 +43,7 @@ export interface ObserverParts {
   readonly node: LiveNode;
   readonly intents: Pick<Intents, 'all' | 'revision'>;
   readonly notes: Pick<Notes, 'all' | 'revision'>;
+  readonly ranks: Pick<RankWatch, 'all' | 'revision' | 'forgetEnded'>;
   readonly allocations: Pick<Allocations, 'of' | 'revision'>;
 }
 
@@ -49,6 +52,7 @@ export class Observer {
   readonly cgroups: JobCgroups;
   readonly #sampler: LeafSampler;
   readonly #details: TaskDetails;
+  readonly #unboundRanks = new UnboundRanks();
   readonly #serial = new Serial();
   #last: { readonly inputs: string | undefined; readonly snapshot: Snapshot } | undefined;
   #look:
@@ -94,8 +98,8 @@ export class Observer {
   }
 
   #storedRevisions(): string {
-    const { node, intents, notes, allocations } = this.parts;
-    return [node.view, intents, notes, allocations].map(({ revision }) => revision).join();
+    const { node, intents, notes, allocations, ranks } = this.parts;
+    return [node.view, intents, notes, allocations, ranks].map(({ revision }) => revision).join();
   }
 
   async #take(): Promise<Snapshot> {
@@ -119,8 +123,15 @@ export class Observer {
     ].join();
     if (this.#last?.inputs === inputs) return this.#last.snapshot;
 
-    const sources = { node, allocations, sampler: this.#sampler, details: this.#details };
-    const observed = new ObservedJobs(sources, intents, notes);
+    const sources = {
+      node,
+      allocations,
+      sampler: this.#sampler,
+      details: this.#details,
+      unboundRanks: this.#unboundRanks,
+    };
+    this.#unboundRanks.begin();
+    const observed = new ObservedJobs(sources, intents, notes, this.parts.ranks.all());
     const attempt = async (key: string, observe: () => Promise<void>) => {
       await observe().catch((error: unknown) => failures.set(key, messageOf(error)));
     };
@@ -133,9 +144,10 @@ export class Observer {
 
     const jobs = observed.all;
     const running = new Set(
-      jobs.flatMap((job) => tasksOf(job).filter(isRunning)).map((t) => t.pid),
+      jobs.flatMap((job) => job.steps.flatMap(rowsOf).filter(isRunning)).map((t) => t.pid),
     );
     this.#details.keepOnly(running);
+    this.parts.ranks.forgetEnded(running);
     const missing = [...intents, ...notes].filter(({ pid }) => !running.has(pid));
     const revision = (this.#last?.snapshot.revision ?? 0) + 1;
     const snapshot = {

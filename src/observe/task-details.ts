@@ -75,27 +75,24 @@ export class TaskDetails {
   }
 
   async #read(user: number, pid: number, entry: Entry): Promise<void> {
-    const environ = await this.slowReads.read(user, pid, 'environ');
+    const variables = await this.slowReads.variables(user, pid);
     entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
     const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
     // Programs that set their title wipe their variables; what we read before still holds.
-    entry.details = { ...entry.details, ...factsIn(environ, name), name, uid };
+    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
     this.revision++;
   }
 }
 
-function factsIn(environ: string, name: string): Partial<Details> {
-  const pairs = environ.matchAll(/(?:^|\0)((?:SLURMD?|AFFINITY|OMPI|CUDA|ROCR)_\w+)=([^\0]*)/g);
-  const variables = Object.fromEntries([...pairs].map(([, key = '', value]) => [key, value]));
+function factsIn(variables: Environment, name: string): Partial<Details> {
   const environment = new TaskEnvironment(variables);
   const { localId, cpusPerTask, exportedCpus } = environment;
-  // Copies: a slice of a string would keep the whole environment in memory.
   const ofGpus = GPU_VARIABLES.filter((key) => key in variables).map((key) => [
     key,
     variables[key],
   ]);
   const gpuVariables =
-    ofGpus.length === 0 ? undefined : (structuredClone(Object.fromEntries(ofGpus)) as Environment);
+    ofGpus.length === 0 ? undefined : (Object.fromEntries(ofGpus) as Environment);
   if (localId === undefined) return gpuVariables ? { gpuVariables } : {};
   // A launcher is expected to place its ranks anywhere in the step.
   const launches = environment.isLauncherStep || isLauncher(name);

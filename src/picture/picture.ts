@@ -1,4 +1,5 @@
 /** A node laid out for drawing. It is built from the API's answers, so any client can draw it. */
+import type { JobReport } from '../findings/job-report.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
 import { formatGeometry } from '../slurm/node-line.ts';
@@ -44,11 +45,29 @@ export interface Picture {
   readonly holders: readonly Holder[];
 }
 
-export function holdersOf(jobs: readonly { id: string; cpus?: string | undefined }[]): Holder[] {
-  return jobs.map(({ id, cpus = '' }, index) => ({
-    mark: MARKS.charAt(index % MARKS.length),
+/** The running ranks of a job, as far as the viewer may see them. */
+export function ranksOf({ steps = [] }: JobReport) {
+  const tasks = steps.flatMap((step) => (step.running ? step.tasks : []));
+  return tasks.filter(({ rank, threads }) => rank !== undefined && threads > 0);
+}
+
+/** The jobs, and then their ranks. A job keeps the CPUs that none of its ranks may use. */
+export function holdersOf(jobs: readonly JobReport[]): Holder[] {
+  const ranks = jobs.map((job) =>
+    ranksOf(job).map(({ rank = 0, actual }) => ({
+      label: `job ${job.id} rank ${rank}`,
+      cpus: IdSet.parse<MachineCpu>(actual),
+    })),
+  );
+  const own = jobs.map(({ id, cpus = '' }, index) => ({
     label: `job ${id}`,
-    cpus: IdSet.parse(cpus),
+    cpus: IdSet.parse<MachineCpu>(cpus).without(
+      IdSet.union((ranks[index] ?? []).map((rank) => rank.cpus)),
+    ),
+  }));
+  return [...own, ...ranks.flat()].map((holder, index) => ({
+    ...holder,
+    mark: MARKS.charAt(index % MARKS.length),
   }));
 }
 

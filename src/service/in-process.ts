@@ -3,8 +3,10 @@ import { Intents, type TaskIntent } from '../enforce/intents.ts';
 import { Repairer } from '../enforce/repair.ts';
 import { Binder } from '../launch/binder.ts';
 import type { BindRequest } from '../launch/launch-facts.ts';
+import { RankLineage } from '../launch/rank-lineage.ts';
 import { Turns } from '../launch/turns.ts';
 import { LINUX } from '../linux/kernel.ts';
+import { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
 import { loadConfig } from '../node/config-file.ts';
 import { LiveNode, type NodeView } from '../node/live-node.ts';
@@ -31,7 +33,14 @@ export async function bindInProcess(): Promise<(request: BindRequest) => Promise
     });
   holdSoon();
 
-  const binder = new Binder({ node, intents, turns: new Turns(clock) });
+  const slowReads = new SlowReads(LINUX);
+  const binder = new Binder({
+    node,
+    intents,
+    turns: new Turns(clock),
+    slowReads,
+    lineage: new RankLineage(slowReads),
+  });
   const caller = { pid: process.pid, uid: process.geteuid?.() ?? -1, hungUp: () => false };
   return async (request) => {
     const { outcome, error } = await binder.bind(caller, request);

@@ -3,22 +3,29 @@ import { AuditLoop } from '../audit/audit-loop.ts';
 import { Auditor } from '../audit/auditor.ts';
 import type { Config } from '../config.ts';
 import { gravestFirst, type Finding } from '../findings/finding.ts';
-import { Binder, type Caller, type Launched } from '../launch/binder.ts';
+import { Binder } from '../launch/binder.ts';
+import type { Caller, Launched } from '../launch/call.ts';
 import type { BindRequest } from '../launch/launch-facts.ts';
 import { LaunchLog } from '../launch/launch-log.ts';
+import { RankLineage } from '../launch/rank-lineage.ts';
 import { Turns } from '../launch/turns.ts';
 import type { Kernel } from '../linux/kernel.ts';
+import { readStatus } from '../linux/procfs.ts';
 import { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
 import { LiveNode, type Health } from '../node/live-node.ts';
 import { NodeWatch } from '../node/node-watch.ts';
 import { Observer } from '../observe/observer.ts';
+import { RankWatch, type FoundRank } from '../observe/rank-watch.ts';
 import { ThrottledLog } from '../throttled-log.ts';
 import { JobQueries } from './job-queries.ts';
 import { openStateFolder } from './state-folder.ts';
 
 /** While there are jobs, the node's sources are read this often even if nobody asks. */
 const UNASKED_AGE_MS = 20_000;
+
+/** Leaves time to bind a rank within 2 s of its start, even if it takes a second look. */
+const RANK_SCAN_MS = 1000;
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -40,22 +47,57 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
     hasWork: () => records.all.length + intents.size + notes.size > 0 || observer.cgroups.isStale,
     intervalMs: () => settings.audit.interval * 1000,
   });
+  const rankLoop = new AuditLoop({
+    clock,
+    log: throttled,
+    audit: () => ranks.scan(node.view.cgroups).then(() => []),
+    hasWork: () => observer.cgroups.jobs.length > 0 || observer.cgroups.isStale,
+    intervalMs: () => RANK_SCAN_MS,
+  });
   const wake = () => {
     loop.wake();
+    rankLoop.wake();
   };
 
   const node = await LiveNode.open(first, kernel, log);
   const state = await openStateFolder(first.state_dir, { kernel, log, throttled, onChange: wake });
   const { intents, notes, allocations, records } = state;
   const shared = { kernel, slowReads: new SlowReads(kernel), node, intents, notes, allocations };
-  const observer = new Observer(shared, wake);
+  const lineage = new RankLineage(shared.slowReads);
+  const ranks = new RankWatch({ ...shared, lineage, log: throttled, onFound: bindFoundRank });
+  const observer: Observer = new Observer({ ...shared, ranks }, wake);
   const auditor = new Auditor({ ...shared, observer, records, config, log, throttled });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
   const registrar = new Registrar(node, allocations, writesCpusets, throttled);
   const turns = new Turns(clock);
-  const binder = new Binder({ node, intents, turns, registrar, policy: () => settings.binding });
+  const binder = new Binder({
+    ...shared,
+    lineage,
+    turns,
+    registrar,
+    policy: () => settings.binding,
+  });
   const launchLog = new LaunchLog(notes, log, throttled);
   const watch = new NodeWatch(node, state.shapes);
+
+  async function launch(
+    caller: Caller,
+    request: BindRequest,
+    found?: FoundRank,
+  ): Promise<Launched> {
+    const launched = await binder.bind(caller, request, found?.lineage);
+    launchLog.add(caller.uid, request.pid, launched);
+    return launched;
+  }
+
+  /** As if it had called by itself, with no more rights than its user's. */
+  async function bindFoundRank(rank: FoundRank): Promise<void> {
+    const { pid, uid, startTime, variables: env } = rank;
+    const ownPid = readStatus(kernel, pid)?.namespacePids.at(-1);
+    const hasCalled = [intents, notes].some((store) => store.get(pid)?.startTime === startTime);
+    if (hasCalled || ownPid === undefined) return;
+    await launch({ pid, uid, hungUp: () => false }, { pid: ownPid, env, rank: true }, rank);
+  }
 
   intents.recover(node.view.cgroups, log);
   await loop.auditNow();
@@ -75,11 +117,7 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
     registrar,
     jobs: new JobQueries({ node, observer, records, auditor, loop, turns }),
 
-    async launch(caller: Caller, request: BindRequest): Promise<Launched> {
-      const launched = await binder.bind(caller, request);
-      launchLog.add(caller.uid, request.pid, launched);
-      return launched;
-    },
+    launch,
 
     /** Lets the node's sources catch up. Nothing does so unasked while there are no jobs. */
     async refreshNode(maxAgeMs?: number): Promise<void> {
@@ -97,7 +135,7 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
       ...node.health(),
       cgroups: layoutFinding()?.message,
       state: state.error(),
-      audit: loop.problem,
+      audit: loop.problem ?? rankLoop.problem,
     }),
 
     /** Takes new settings, and reads the node again. On an error the old ones stay. */
@@ -108,7 +146,8 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
     },
 
     async close(): Promise<void> {
-      await loop.close();
+      ranks.close();
+      await Promise.all([loop.close(), rankLoop.close()]);
       await observer.close();
       await state.close(node.view);
     },

@@ -1,6 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import { isAlive, type ProcessId } from '../linux/procfs.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import type { RankNumber } from '../slurm/rank.ts';
 import type { Store } from './journal.ts';
 
 /** A task that has called the daemon. */
@@ -13,6 +14,9 @@ export interface TaskId extends ProcessId {
   readonly step?: string | undefined;
   /** The inode of its job's cgroup, which a requeue changes. */
   readonly run?: number | undefined;
+  /** Whether another launcher than srun started it, and its number if that is sound. */
+  readonly isRank?: boolean | undefined;
+  readonly rank?: RankNumber | undefined;
 }
 
 export const STORED_TASK_ID = {
@@ -23,6 +27,10 @@ export const STORED_TASK_ID = {
   job: Type.String(),
   step: Type.Optional(Type.String()),
   run: Type.Optional(Type.Integer()),
+  isRank: Type.Optional(Type.Boolean()),
+  rank: Type.Optional(
+    Type.Object({ id: Type.Integer({ minimum: 0 }), size: Type.Integer({ minimum: 1 }) }),
+  ),
 };
 
 /** An entry for each task, which ends with the task. Only a subclass can add or change one. */

@@ -248,6 +248,7 @@ describe('beside a container plugin', () => {
 test.each([
   ['binding.default = "auto"', {}, 1],
   ['binding.default = "off"', {}, 0],
+  ['binding.rules = [{ user = "a", default = "auto" }]', {}, 1],
   ['binding.default = "auto"', { 'plugstack.conf': 'optional affinity.so' }, 0],
 ])('with %s and %j, %i finding says that a request may be missed', async (rule, files, count) => {
   const { folder } = site([`TaskProlog=${HOOK}`], files);

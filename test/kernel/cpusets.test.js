@@ -66,7 +66,7 @@ describe.runIf(CAN_MAKE_CPUSETS && B)("in cgroups laid out as Slurm's", () => {
     const applying = applyIntent(
       { cpusets: cpuset, kernel: LINUX },
       { ...intent, cpus: ids(B), memory: ids('1000') },
-      false,
+      [pid],
     );
     await expect(applying).rejects.toThrow('the kernel refused');
     expect([cgroups.cpus(path), cpusOfProcess(pid)]).toEqual([BOTH, BOTH]);

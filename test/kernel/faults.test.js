@@ -142,7 +142,7 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('in the middle of a binding', () => {
       cpus: ids(B),
     };
     await expect(
-      applyIntent({ cpusets: cpuset, kernel: LINUX }, { ...intent, ...changes }, false),
+      applyIntent({ cpusets: cpuset, kernel: LINUX }, { ...intent, ...changes }, [task.pid]),
     ).rejects.toThrow('the kernel refused');
     return { task, cgroups };
   }

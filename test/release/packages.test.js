@@ -39,6 +39,7 @@ test('the .rpm holds what the .deb does, and keeps the settings', () => {
   expect(files).toEqual(
     expect.arrayContaining([
       '/usr/bin/affinity-hook',
+      '/usr/bin/affinity-rank',
       '/usr/lib/affinityd/node',
       '/usr/lib/systemd/system/affinityd.service',
       '/usr/share/affinityd/slurm/cli_filter.lua',
@@ -67,7 +68,12 @@ test("nothing needs more than RHEL 8's libraries", () => {
 });
 
 test('the man pages render, and the completion completes', async () => {
-  for (const page of ['man1/affinityctl.1', 'man8/affinityd.8', 'man8/affinity-hook.8']) {
+  for (const page of [
+    'man1/affinityctl.1',
+    'man1/affinity-rank.1',
+    'man8/affinityd.8',
+    'man8/affinity-hook.8',
+  ]) {
     expect(
       await execute('man', ['--warnings', '-l', join(root, 'usr/share/man', page)]),
     ).toMatchObject({ stderr: '', stdout: expect.stringContaining('SEE ALSO') });

@@ -1,4 +1,4 @@
-import { groupBy } from '../../collections.ts';
+import { cyclic, groupBy } from '../../collections.ts';
 import type { Note } from '../../findings/note.ts';
 import { IdSet, MAX_ID } from '../../ids/id-set.ts';
 import type { JobReport, StepReport } from '../../findings/job-report.ts';
@@ -53,7 +53,7 @@ function describeJob(job: JobReport, width: number): string[] {
 function describeStep({ name, running, cpus, tasks }: StepReport, width: number): string[] {
   if (tasks.length === 0) return [];
   const rows = tasks.map((task) => [
-    String(task.localId ?? '-'),
+    task.rank === undefined ? String(task.localId ?? '-') : `rank ${task.rank}`,
     String(task.pid),
     task.intended ?? '-',
     (task.actual || '-') + (task.strays > 0 ? ' !' : ''),
@@ -75,10 +75,14 @@ function describeStep({ name, running, cpus, tasks }: StepReport, width: number)
 
 /** Tasks that share a refusal share its line. */
 function describeNotes(tasks: StepReport['tasks']): string[] {
-  const sentences = groupBy(tasks, ({ note }) => note && describeNote(note));
-  return [...sentences].flatMap(([sentence, same]) => {
-    const ids = IdSet.of(same.map(({ localId = 0 }) => Math.min(localId, MAX_ID)));
-    return sentence ? [`Task ${ids} ${sentence}`] : [];
+  const noted = tasks.flatMap(({ note, rank, localId }) => {
+    const [kind, id] = rank === undefined ? ['Task', localId] : ['Rank', rank];
+    return note ? [{ kind, id, sentence: describeNote(note) }] : [];
+  });
+  return [...groupBy(noted, ({ kind, sentence }) => kind + sentence).values()].map((same) => {
+    const { kind, sentence } = cyclic(same, 0);
+    const ids = IdSet.of(same.flatMap(({ id = Infinity }) => (id <= MAX_ID ? id : [])));
+    return `${ids.isEmpty ? 'A rank' : `${kind} ${ids}`} ${sentence}`;
   });
 }
 

@@ -3,7 +3,7 @@ import { cyclic } from '../../collections.ts';
 import type { Finding } from '../../findings/finding.ts';
 import type { JobReport } from '../../findings/job-report.ts';
 import { readInventory, type Inventory } from '../../linux/inventory.ts';
-import { holdersOf, pictureOf, type Holder } from '../../picture/picture.ts';
+import { holdersOf, pictureOf, ranksOf, type Holder } from '../../picture/picture.ts';
 import type { TopologyReport } from '../../slurm/topology-report.ts';
 import { printable } from '../../text.ts';
 import { formatMemory } from '../../topology/sections.ts';
@@ -82,5 +82,16 @@ function describeJobs({ layout, jobs }: Status, holders: readonly Holder[]): str
     String(findings?.length ?? '-'),
   ]);
   const heading = ['', 'job', 'uid', 'machine', 'abstract', 'tasks', 'findings'];
-  return [...table([heading, ...rows]), ...caveat];
+  return [...table([heading, ...rows]), ...caveat, ...describeRanks(jobs, holders)];
+}
+
+function describeRanks(jobs: readonly JobReport[], holders: readonly Holder[]): string[] {
+  const ranks = jobs.flatMap((job) => ranksOf(job).map((rank) => ({ job: job.id, ...rank })));
+  const rows = ranks.map(({ job, rank = 0, pid, actual, hold = 'unbound', name }, index) => [
+    paint(cyclic(JOB_COLOURS, jobs.length + index), holders[jobs.length + index]?.mark ?? ''),
+    ...[job, rank, pid, actual, hold].map(String),
+    printable(name),
+  ]);
+  const heading = ['', 'job', 'rank', 'pid', 'machine', 'hold', 'name'];
+  return rows.length === 0 ? [] : ['', ...table([heading, ...rows])];
 }

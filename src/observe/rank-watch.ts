@@ -1,0 +1,134 @@
+import type { Lineage, RankLineage } from '../launch/rank-lineage.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import {
+  isAlive,
+  readLastPid,
+  readStartTime,
+  readStatus,
+  type ProcessId,
+} from '../linux/procfs.ts';
+import type { SlowReads } from '../linux/slow-reads.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import { claimsIn } from '../slurm/rank.ts';
+import type { Environment } from '../slurm/task-environment.ts';
+import type { ThrottledLog } from '../throttled-log.ts';
+
+/** Up to this many new ids are tried one by one, which costs less than listing /proc. */
+const MAX_PROBED = 64;
+/** A process may be seen between its fork and its exec, or be a script that sets the variables. */
+const LOOK_AGAIN_MS = [400, 5000];
+
+/** A process in a job that its launcher started as a rank. Its number has not been checked. */
+export interface FoundRank extends ProcessId {
+  readonly uid: number;
+  readonly step: string;
+  readonly lineage: Lineage;
+  readonly variables: Environment;
+}
+
+interface Parts {
+  readonly kernel: Kernel;
+  readonly slowReads: SlowReads;
+  readonly lineage: RankLineage;
+  readonly log: ThrottledLog;
+  readonly onFound: (rank: FoundRank) => Promise<unknown>;
+}
+
+/**
+ * Finds the ranks among new processes. It costs one read while the node starts none, and otherwise
+ * grows with how many it starts, not with how many run.
+ */
+export class RankWatch {
+  /** Grows whenever a rank is found. */
+  revision = 0;
+  readonly #ranks = new Map<number, FoundRank>();
+  #lastPid: number | undefined;
+  #isClosed = false;
+
+  constructor(private readonly parts: Parts) {}
+
+  all(): FoundRank[] {
+    return [...this.#ranks.values()];
+  }
+
+  /** Drops the ranks that have ended, among those of which no thread was found. */
+  forgetEnded(running: ReadonlySet<number>): void {
+    for (const rank of this.#ranks.values()) {
+      if (!running.has(rank.pid) && !isAlive(this.parts.kernel, rank)) this.#ranks.delete(rank.pid);
+    }
+  }
+
+  /** The variables are read in the background, so that no user can hold up the search. */
+  async scan(cgroups: SlurmCgroups): Promise<void> {
+    const { kernel } = this.parts;
+    for (const pid of this.#newPids()) {
+      if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
+      const step = cgroups.locate(pid)?.step;
+      const status = step && readStatus(kernel, pid);
+      // A task's parent is slurmstepd, which is no launcher of ours.
+      if (
+        !step ||
+        status?.pid !== pid ||
+        readStatus(kernel, status.parent)?.name === 'slurmstepd'
+      ) {
+        continue;
+      }
+      const startTime = readStartTime(kernel, pid);
+      if (startTime !== undefined) this.#look(cgroups, { pid, startTime }, step.path, 0);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+
+  #newPids(): number[] {
+    const { kernel } = this.parts;
+    const [before, now] = [this.#lastPid, readLastPid(kernel)];
+    this.#lastPid = now;
+    if (before !== undefined && now >= before && now - before <= MAX_PROBED) {
+      return Array.from({ length: now - before }, (_, index) => before + 1 + index);
+    }
+    const isNew = (pid: number) =>
+      before === undefined ||
+      (now > before ? pid > before && pid <= now : pid > before || pid <= now);
+    return kernel
+      .subfolders('/proc')
+      .map(Number)
+      .filter((pid) => pid > 0 && isNew(pid));
+  }
+
+  #look(cgroups: SlurmCgroups, process: ProcessId, step: string, looks: number): void {
+    const { kernel, log } = this.parts;
+    const delayMs = LOOK_AGAIN_MS[looks];
+    this.#examine(cgroups, process, step).then(
+      (isSettled) => {
+        if (isSettled || delayMs === undefined) return;
+        kernel.clock.after(delayMs, () => {
+          this.#look(cgroups, process, step, looks + 1);
+        });
+      },
+      (err: unknown) => {
+        log.write('error', { step }, { err }, 'cannot look for ranks');
+      },
+    );
+  }
+
+  /** True where it is a rank, or has ended. */
+  async #examine(cgroups: SlurmCgroups, process: ProcessId, step: string): Promise<boolean> {
+    const { kernel, slowReads, onFound } = this.parts;
+    const { pid } = process;
+    const uid =
+      !this.#isClosed && isAlive(kernel, process) ? readStatus(kernel, pid)?.uid : undefined;
+    if (uid === undefined) return true;
+    const variables = await slowReads.variables(uid, pid);
+    if (!variables || claimsIn(variables).length === 0) return false;
+    const lineage = await this.parts.lineage.trace(cgroups, pid, variables);
+    if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
+    const rank = { ...process, uid, step, lineage, variables };
+    this.#ranks.set(pid, rank);
+    this.revision++;
+    await onFound(rank);
+    return true;
+  }
+}
