@@ -10,7 +10,7 @@ import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './obs
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
 const BUSY = 0.5;
-/** A pile must want this many more CPUs than it has. Two half-busy threads${whose} share one well. */
+/** A pile must want this many more CPUs than it has. Two half-busy threads share one well. */
 const EXCESS = 0.5;
 
 const LAUNCHERS = /^(mpirun|mpiexec|orterun|prterun|orted|prted|hydra_|pmi_proxy)/;
@@ -115,7 +115,7 @@ export function pileUpFinding({ topology, slurm }: Machine, job: ObservedJob, pi
     code: 'pile-up',
     severity: 'error',
     step: steps[0]?.name,
-    message: `${threads.length} busy threads share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
+    message: `${threads.length} busy threads${whose} share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
     fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
     details: {
       threads: threads.length,

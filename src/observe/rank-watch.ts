@@ -1,3 +1,4 @@
+import { range } from '../collections.ts';
 import type { Lineage, RankLineage } from '../launch/rank-lineage.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import {
@@ -43,6 +44,8 @@ export class RankWatch {
   revision = 0;
   readonly #ranks = new Map<number, FoundRank>();
   #lastPid: number | undefined;
+  /** A process has its id a moment before it is in /proc, so the latest are tried twice. */
+  #unseen: number[] = [];
   #isClosed = false;
 
   constructor(private readonly parts: Parts) {}
@@ -61,9 +64,13 @@ export class RankWatch {
   /** The variables are read in the background, so that no user can hold up the search. */
   async scan(cgroups: SlurmCgroups): Promise<void> {
     const { kernel } = this.parts;
-    for (const pid of this.#newPids()) {
+    const [fresh, again] = [this.#newPids(), this.#unseen];
+    const seen = new Set<number>();
+    for (const pid of [...again, ...fresh.candidates]) {
       if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
-      const step = cgroups.locate(pid)?.step;
+      const location = cgroups.locate(pid);
+      if (location) seen.add(pid);
+      const step = location?.step;
       const status = step && readStatus(kernel, pid);
       // A task's parent is slurmstepd, which is no launcher of ours.
       if (
@@ -76,26 +83,28 @@ export class RankWatch {
       const startTime = readStartTime(kernel, pid);
       if (startTime !== undefined) this.#look(cgroups, { pid, startTime }, step.path, 0);
     }
+    this.#unseen = fresh.latest.filter((pid) => !seen.has(pid));
   }
 
   close(): void {
     this.#isClosed = true;
   }
 
-  #newPids(): number[] {
+  #newPids(): { candidates: number[]; latest: number[] } {
     const { kernel } = this.parts;
     const [before, now] = [this.#lastPid, readLastPid(kernel)];
     this.#lastPid = now;
-    if (before !== undefined && now >= before && now - before <= MAX_PROBED) {
-      return Array.from({ length: now - before }, (_, index) => before + 1 + index);
-    }
     const isNew = (pid: number) =>
       before === undefined ||
-      (now > before ? pid > before && pid <= now : pid > before || pid <= now);
-    return kernel
-      .subfolders('/proc')
-      .map(Number)
-      .filter((pid) => pid > 0 && isNew(pid));
+      (now >= before ? pid > before && pid <= now : pid > before || pid <= now);
+    const latest = range(MAX_PROBED)
+      .map((back) => now - back)
+      .filter((pid) => pid > 0 && isNew(pid))
+      .reverse();
+    if (latest.length < MAX_PROBED && now >= (before ?? Infinity))
+      return { candidates: latest, latest };
+    const all = kernel.subfolders('/proc').map(Number);
+    return { candidates: all.filter((pid) => pid > 0 && isNew(pid)), latest };
   }
 
   #look(cgroups: SlurmCgroups, process: ProcessId, step: string, looks: number): void {

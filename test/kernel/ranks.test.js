@@ -96,8 +96,9 @@ dist.init_process_group("gloo")
 total = torch.ones(1)
 dist.all_reduce(total)
 loader = torch.utils.data.DataLoader(Where(), num_workers=2, persistent_workers=True, batch_size=None)
-os.write(1, f"rank {dist.get_rank()} of {int(total)}: {list(loader)}\\n".encode())
-time.sleep(600)`;
+while True:
+    os.write(1, f"rank {dist.get_rank()} of {int(total)}: {list(loader)}\\n".encode())
+    time.sleep(1)`;
 
   test.runIf(TORCH_PREFIX).each(shellBlocks('docs/binding.md', 'torchrun --'))(
     'torchrun and its data loaders: %s',
@@ -115,7 +116,9 @@ time.sleep(600)`;
       child.stdout.on('data', (text) => (output += text));
       child.stderr.resume();
       await expect
-        .poll(() => output.trim().split('\n').sort(), { timeout: 150_000 })
+        .poll(() => [0, 1].map((rank) => output.match(new RegExp(`rank ${rank}.*`, 'g'))?.at(-1)), {
+          timeout: 100_000,
+        })
         .toEqual([A, B].map((cpu, rank) => `rank ${rank} of 2: ['[${cpu}]', '[${cpu}]']`));
       await expect
         .poll(ranks)
