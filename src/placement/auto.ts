@@ -1,6 +1,5 @@
 /** `auto`: cuts a step into even shares, then pairs shares, GPUs and tasks at the least distance. */
 import { cyclic, groupBy, range } from '../collections.ts';
-import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu } from '../ids/ids.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Gpu } from '../topology/devices.ts';
@@ -8,7 +7,7 @@ import { DomainTree } from './domains.ts';
 import { GpuSite } from './gpu-distance.ts';
 import { Layout } from './layout.ts';
 import { groupGpus, inRankOrder, pairFreely, sharesFor, type Pair, type Sites } from './pairing.ts';
-import { cutShares, type Share } from './shares.ts';
+import { cutShares } from './shares.ts';
 import type { Step } from './step.ts';
 
 export interface AutoPlacement {
@@ -59,7 +58,7 @@ export function placeAutomatically(
   const shares = cutShares({ layout, tree: domainsOf(machine) }, step, { cores, demand });
 
   if (!pairsFreely) {
-    const dealt = sharesFor(layout, shares, byTask).map(cpusOf);
+    const dealt = sharesFor(layout, shares, byTask).map(({ cpus }) => layout.setOf(cpus));
     if (sites.length === 0) return { shares: dealt, gpuOrder: undefined, ownGpus: undefined };
     const ownGpus = dealt.map((_, task) => [task % sites.length]);
     return { shares: dealt, gpuOrder: range(sites.length), ownGpus };
@@ -72,7 +71,7 @@ export function placeAutomatically(
     tasks < sites.length && !oneGpu ? groupGpus(chosen, sites) : paired,
   );
   return {
-    shares: pairs.map(({ share }) => cpusOf(share)),
+    shares: pairs.map(({ share }) => layout.setOf(share.cpus)),
     gpuOrder: [...new Set([...pairs.map(({ places }) => cyclic(places, 0)), ...sites.keys()])],
     ownGpus: pairs.map(({ places }) => places),
   };
@@ -106,7 +105,7 @@ function inTurn(layout: Layout, pairs: readonly Pair[], sites: Sites): AutoPlace
   const lists = gpuOrder.map((place) => [place]);
   const ownGpus = pairs.map((_, task) => cyclic(lists, task));
   const shares = ownGpus.map((own) =>
-    IdSet.of(left.get(sites[cyclic(own, 0)])?.pop()?.share.cpus ?? []),
+    layout.setOf(left.get(sites[cyclic(own, 0)])?.pop()?.share.cpus ?? []),
   );
   return { shares, gpuOrder, ownGpus };
 }
@@ -126,8 +125,4 @@ function demandOf(layout: Layout, { cpus, tasks }: Step, sites: Sites) {
     }
   }
   return (cpu: MachineCpu) => demand.get(layout.seatOf(cpu).node) ?? 0;
-}
-
-function cpusOf({ cpus }: Share): CpuSet {
-  return IdSet.of(cpus);
 }

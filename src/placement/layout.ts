@@ -17,7 +17,7 @@ const layouts = new WeakMap<Topology, Layout>();
 /** The topology indexed by CPU, so that a question about a task costs only the task's size. */
 export class Layout {
   readonly #seats: Seat[] = [];
-  readonly #cores: number;
+  readonly #cores: Topology['cores'];
 
   static of(topology: Topology): Layout {
     const layout = layouts.get(topology) ?? new Layout(topology);
@@ -26,7 +26,7 @@ export class Layout {
   }
 
   private constructor({ cores, l3Caches, numaNodes, packages }: Topology) {
-    this.#cores = cores.length;
+    this.#cores = cores;
     const indexOf = (sets: readonly CpuSet[]) =>
       new Map(sets.flatMap((set, index) => set.ids.map((cpu) => [cpu, index] as const)));
     const [caches, sockets] = [indexOf(l3Caches), indexOf(packages)];
@@ -57,12 +57,21 @@ export class Layout {
 
   /** The threads in `cpus` of each core that has any, in logical order. */
   coresOf(cpus: Iterable<MachineCpu>): MachineCpu[][] {
-    const cores = new Array<MachineCpu[] | undefined>(this.#cores);
+    const cores = new Array<MachineCpu[] | undefined>(this.#cores.length);
     for (const cpu of cpus) {
       const { core } = this.seatOf(cpu);
       if (core >= 0) (cores[core] ??= []).push(cpu);
     }
     return cores.filter((threads) => threads !== undefined);
+  }
+
+  /** A set is as long as its highest id, so a whole core gets the one that the topology has. */
+  setOf(cpus: readonly MachineCpu[]): CpuSet {
+    const { core } = this.seatOf(cpus[0]);
+    const whole = this.#cores[core]?.cpus;
+    const isWhole =
+      whole?.size === cpus.length && cpus.every((cpu) => this.seatOf(cpu).core === core);
+    return isWhole ? whole : IdSet.of(cpus);
   }
 
   firstThreads(cpus: CpuSet): CpuSet {
