@@ -18,9 +18,14 @@ static void two(void *context, const char *name, const char *value) {
   one(context, value);
 }
 
+static void memory(void *context, const char *numa_nodes, bool may_spill) {
+  (void)may_spill;
+  one(context, numa_nodes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *bytes = memcpy(calloc(size + 1, 1), data, size);
-  const struct actions actions = {two, one, one, one, NULL};
+  const struct actions actions = {two, one, one, memory, NULL};
   struct reply reply;
   directives_obey(reply_parse(bytes, size, &reply) ? reply.body : bytes, &actions);
   free(bytes);
