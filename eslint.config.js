@@ -8,7 +8,7 @@ import typescript from 'typescript-eslint';
 /** The folders of src, each of which may import only from those before it. */
 const PURE = ['ids', 'topology', 'slurm', 'placement', 'binding', 'findings', 'checks', 'picture'];
 const SYSTEM = ['linux', 'devices', 'state', 'node'];
-const DAEMON = ['enforce', 'allocations', 'launch', 'observe', 'audit', 'service'];
+const DAEMON = ['enforce', 'allocations', 'launch', 'observe', 'audit', 'report', 'service'];
 const EDGES = ['api', 'cli'];
 const FOLDERS = [...PURE, ...SYSTEM, ...DAEMON, ...EDGES];
 

@@ -2,6 +2,8 @@ import { Type, type Static, type TProperties } from '@sinclair/typebox';
 import { Value, ValueErrorType, ValuePointer, type ValueError } from '@sinclair/typebox/value';
 import { parse, TomlError } from 'smol-toml';
 import { HOLDS, parseSpec } from './binding/spec.ts';
+import { JOB_CODES } from './findings/finding.ts';
+import { REPORT_MODES } from './findings/user-report.ts';
 import { IdSet } from './ids/id-set.ts';
 import { DEFAULT_SOCKET } from './paths.ts';
 import { messageOf, Problem } from './problem.ts';
@@ -84,6 +86,29 @@ export const ConfigSchema = section({
     pile_up_after: seconds(6),
     respread: Type.Boolean({ default: false }),
     oversubscribed: Type.Boolean({ default: false }),
+    oversubscribed_after: seconds(20),
+    oversubscribed_ratio: Type.Number({
+      minimum: 1.2,
+      default: 2,
+      description: 'a number from 1.2 up',
+    }),
+    idle_after: Type.Number({
+      minimum: 0.05,
+      default: 300,
+      description: 'a number of seconds from 0.05 up',
+    }),
+    idle_share: Type.Number({
+      minimum: 0.1,
+      exclusiveMaximum: 1,
+      default: 0.5,
+      description: 'a number from 0.1 to below 1',
+    }),
+    ignore: Type.Array(oneOf(JOB_CODES), { default: [] }),
+  }),
+  report: section({
+    default: oneOf(REPORT_MODES, { default: 'findings' }),
+    notify: Type.Boolean({ default: false }),
+    notify_after: seconds(600),
   }),
 });
 

@@ -1,18 +1,19 @@
-// affinity-hook: Slurm's TaskProlog, Prolog and Epilog. It carries facts to the daemon and the
-// daemon's answer back.
+// affinity-hook: Slurm's TaskProlog, TaskEpilog, Prolog and Epilog. It carries facts to the daemon
+// and the daemon's answer back.
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "epilog.h"
 #include "gate.h"
 #include "task.h"
 
 enum { EXIT_USAGE = 2 };
 
 static const char USAGE[] =
-    "Usage: affinity-hook [task-prolog | prolog | epilog]\n"
-    "Set it as Slurm's TaskProlog, Prolog and Epilog, or call it from those scripts.\n"
+    "Usage: affinity-hook [task-prolog | task-epilog | prolog | epilog]\n"
+    "Set it as Slurm's TaskProlog, TaskEpilog, Prolog and Epilog, or call it from those scripts.\n"
     "With no argument, SLURM_SCRIPT_CONTEXT says which it is.\n";
 
 static const char *variable(void *context, const char *name) {
@@ -87,6 +88,8 @@ static int prolog(void) {
     text_add(&json, ",\"uid\":");
     text_add_number(&json, strtoul(uid, NULL, 10));
   }
+  text_add(&json, ",");
+  add_job_variables(&json);
   text_add(&json, "}");
   const int status = job_script("PUT", &json);
   text_free(&json);
@@ -103,6 +106,11 @@ int main(int argc, char **argv) {
   const char *context = getenv("SLURM_SCRIPT_CONTEXT");
   const char *role = argc > 1 ? argv[1] : context ? context : "";
   if (is(role, "task-prolog", "prolog_task")) return task_prolog();
+  if (is(role, "task-epilog", "epilog_task")) {
+    const struct daemon daemon = find_daemon();
+    task_epilog(&daemon);
+    return EXIT_SUCCESS;
+  }
   if (is(role, "prolog", "prolog_slurmd")) return prolog();
   if (is(role, "epilog", "epilog_slurmd")) return job_script("DELETE", NULL);
   if (is(role, "--help", "-h")) return fputs(USAGE, stdout) < 0;

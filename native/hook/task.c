@@ -45,14 +45,7 @@ static void note_gpu_files(const struct task *task) {
 
 static void add_variables(struct text *json, const struct task *task, const char *const *names,
                           size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    const char *value = variable(task, names[i]);
-    if (!value || json->failed) continue;
-    if (json->data[json->length - 1] != '{') text_add(json, ",");
-    text_add_json(json, names[i]);
-    text_add(json, ":");
-    text_add_json(json, value);
-  }
+  for (size_t i = 0; i < count; i++) text_add_member(json, names[i], variable(task, names[i]));
 }
 
 static struct text describe(const struct task *task) {

@@ -58,3 +58,11 @@ void text_free(struct text *text) {
   free(text->data);
   *text = (struct text){0};
 }
+
+void text_add_member(struct text *text, const char *name, const char *value) {
+  if (!value || text->failed) return;
+  if (text->data[text->length - 1] != '{') text_add(text, ",");
+  text_add_json(text, name);
+  text_add(text, ":");
+  text_add_json(text, value);
+}

@@ -20,6 +20,9 @@ void text_add_number(struct text *text, unsigned long number);
 // Adds `string` as a JSON string, with its quotes.
 void text_add_json(struct text *text, const char *string);
 
+// Adds a string member to the JSON object that `text` has opened, unless `value` is NULL.
+void text_add_member(struct text *text, const char *name, const char *value);
+
 // Adds `string` with every byte percent-encoded.
 void text_add_url(struct text *text, const char *string);
 

@@ -14,6 +14,8 @@ static const char *const FORWARDED[] = {
     ASKED_OF_SLURM_VARIABLE,
     "SLURM_LOCALID",
     "SLURM_GTIDS",
+    "SLURM_NODEID",
+    "SLURMD_NODENAME",
     "SLURM_STEP_ID",
     "SLURM_STEP_NUM_TASKS",
     "SLURM_STEP_NUM_NODES",

@@ -1,6 +1,7 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { Value } from '@sinclair/typebox/value';
 import { groupBy } from '../collections.ts';
+import { LabelsSchema, type Labels } from '../findings/job-labels.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
@@ -20,6 +21,7 @@ const Stored = Type.Object({
   cpus: Type.Optional(Type.String()),
   /** Slurm's indices. */
   gpus: Type.Optional(Type.String()),
+  labels: Type.Optional(LabelsSchema),
   /** The job's cgroup and its inode, once that has been seen. */
   cgroup: Type.Optional(Type.String()),
   inode: Type.Optional(Type.Integer()),
@@ -44,6 +46,7 @@ export interface RegisteredAllocation {
   readonly uid: number | undefined;
   readonly cpus: CpuSet | undefined;
   readonly gpus: string | undefined;
+  readonly labels: Labels | undefined;
 }
 
 /** What root has told us of jobs and steps. Each entry ends with that run of its job. */
@@ -86,6 +89,7 @@ export class Allocations {
     return {
       uid: entries.findLast((entry) => entry.uid !== undefined)?.uid,
       gpus: entries.findLast((entry) => entry.gpus !== undefined)?.gpus,
+      labels: entries.findLast((entry) => entry.labels !== undefined)?.labels,
       cpus: cpus === undefined ? undefined : IdSet.parse(cpus),
     };
   }

@@ -1,9 +1,11 @@
+import { labelsIn } from '../findings/job-labels.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCpu, CpuSet } from '../ids/ids.ts';
 import { unlessGone } from '../linux/files.ts';
 import { blaming, messageOf, Problem } from '../problem.ts';
 import { nodeOfBase, type StepPath } from '../slurm/cgroup-layout.ts';
 import { allocationIn } from '../slurm/scontrol.ts';
+import type { Environment } from '../slurm/task-environment.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
 import type { Allocations, JobRun } from './allocations.ts';
 import { bindThread, setCpuset } from '../enforce/apply.ts';
@@ -14,6 +16,8 @@ export interface RegisterRequest {
   readonly node?: string;
   readonly uid?: number;
   readonly gpus?: string;
+  /** The Prolog's variables that name the job and its owner. */
+  readonly env?: Environment;
   readonly cpuIds?: string;
   readonly cores?: string;
   /** What `scontrol -d show job` printed, as text or as parsed JSON. */
@@ -54,7 +58,13 @@ export class Registrar {
     if (cpus && stepCpus && !cpus.contains(stepCpus)) {
       throw new Problem('bad-request', `the step's CPUs, ${stepCpus}, leave the job's, ${cpus}`);
     }
-    this.allocations.register(cgroups, { ...run, uid, gpus, cpus: cpus?.toString() });
+    this.allocations.register(cgroups, {
+      ...run,
+      uid,
+      gpus,
+      labels: request.env && labelsIn(request.env),
+      cpus: cpus?.toString(),
+    });
     if (step) {
       this.allocations.register(cgroups, { ...run, step: step.name, cpus: String(stepCpus) });
     }

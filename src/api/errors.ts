@@ -33,7 +33,7 @@ export function problemAnswer(
   if (wantsDirectives(request)) {
     void reply.type('text/plain');
     // Our trouble leaves the task on Slurm's binding.
-    return isUsersMistake(error) ? formatRefusal(message) : printable(message);
+    return isUsersMistake(error) ? formatRefusal(message.split('\n')) : printable(message);
   }
   void reply.type('application/problem+json');
   return JSON.stringify({ title: STATUS_CODES[status], status, code, detail: message });

@@ -1,4 +1,4 @@
-import { Type, type TProperties } from '@sinclair/typebox';
+import { Type, type TProperties, type TSchema } from '@sinclair/typebox';
 import { HOLDS } from '../binding/spec.ts';
 import { MAX_TASKS } from '../placement/step.ts';
 import { FindingSchema, JobSchema } from '../findings/job-report.ts';
@@ -10,6 +10,11 @@ import { ID_KINDS } from '../slurm/translate.ts';
 /** A mistyped field must be refused, not dropped. */
 const Closed = <Fields extends TProperties>(fields: Fields) =>
   Type.Object(fields, { additionalProperties: false });
+
+/** The C client gets directives in place of the JSON. */
+export const textOr = <Reply extends TSchema>(schema: Reply) => ({
+  content: { 'application/json': { schema }, 'text/plain': { schema: Type.String() } },
+});
 
 export const IdList = Type.String({ description: 'A kernel list such as 0-3,8' });
 const Tasks = Type.Integer({ minimum: 1, maximum: MAX_TASKS });
@@ -171,7 +176,7 @@ export const HealthReply = Type.Object({
   lastAuditAgeSeconds: Type.Number({ description: 'No audit runs while there are no jobs' }),
 });
 
-export const JobPath = Closed({ id: Type.String({ pattern: '^[\\w-]{1,32}$' }) });
+export const JobPath = Closed({ id: Type.String({ pattern: '^[\\w+-]{1,32}(\\.\\w{1,16})?$' }) });
 export const SlurmJobPath = Closed({ id: Type.String({ pattern: '^[1-9]\\d{0,9}$' }) });
 const NodeName = Type.String({ maxLength: 255, description: "Slurm's name for this node" });
 export const NodeQuery = Closed({ node: Type.Optional(NodeName) });
@@ -180,6 +185,9 @@ export const JobsReply = Type.Object({
   layout: oneOf(['understood', 'unknown'], { description: 'If unknown, jobs may be missing' }),
   jobs: Type.Array(JobSchema),
 });
+export const HistoryReply = Type.Object({ jobs: Type.Array(JobSchema) });
+export const ReportBody = Closed({ env: Variables });
+export const ReportReply = Type.Object({ messages: Type.Array(Type.String()) });
 export const FindingsReply = Type.Object({ findings: Type.Array(FindingSchema) });
 
 export const RegistrationBody = Type.Union([
@@ -189,6 +197,7 @@ export const RegistrationBody = Type.Union([
     gpus: Type.Optional(
       Type.String({ pattern: '^[\\d,]{0,4096}$', description: 'SLURM_JOB_GPUS' }),
     ),
+    env: Type.Optional(Variables),
     cpuIds: Type.Optional(Type.String({ description: "Abstract CPUs: scontrol's CPU_IDs" })),
     cores: Type.Optional(Type.String({ description: 'Abstract cores, as SPANK gives them' })),
     scontrol: Type.Optional(Type.String({ description: 'What scontrol -d show job printed' })),

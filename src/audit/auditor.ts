@@ -3,7 +3,7 @@ import type { Config } from '../config.ts';
 import type { Intents } from '../enforce/intents.ts';
 import { Repairer, type Repairs } from '../enforce/repair.ts';
 import { respread, type Move } from '../enforce/respread.ts';
-import type { Finding } from '../findings/finding.ts';
+import type { Suspicion } from '../findings/finding-ledger.ts';
 import type { ObservedJob } from '../findings/observed.ts';
 import type { Notes } from '../launch/notes.ts';
 import type { Kernel } from '../linux/kernel.ts';
@@ -14,10 +14,14 @@ import type { Observer } from '../observe/observer.ts';
 import { messageOf, Problem } from '../problem.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
 import { PerSnapshot, type Detector, type Round } from './detector.ts';
+import { IdleDetector } from './idle-detector.ts';
 import type { JobRecords } from './job-records.ts';
 import { layoutDetectors } from './layout-detectors.ts';
+import { LoadProbe } from './load-probe.ts';
 import { MemoryDetector } from './memory-detector.ts';
+import { OversubscriptionDetector } from './oversubscription-detector.ts';
 import { PileUpDetector } from './pile-up-detector.ts';
+import { ageOfJob, UsageMeter } from './usage-meter.ts';
 
 const NO_REPAIRS: Repairs = { count: 0, obstacles: new Map(), isSettled: true };
 
@@ -37,6 +41,10 @@ export interface AuditorParts {
 /** One audit: a snapshot, then for each job its repairs, its detectors and its conclusions. */
 export class Auditor {
   repairs = 0;
+  /** The ids of the jobs for which the next audit may be the last. */
+  readonly ending = new Set<string>();
+  readonly #meter = new UsageMeter();
+  readonly #load: LoadProbe;
   readonly #repairer: Repairer;
   readonly #pileUps: PileUpDetector;
   readonly #detectors: readonly Detector[];
@@ -45,8 +53,15 @@ export class Auditor {
   constructor(private readonly parts: AuditorParts) {
     const { kernel, slowReads, intents, throttled } = parts;
     this.#repairer = new Repairer(intents, throttled);
-    this.#pileUps = new PileUpDetector(kernel);
-    this.#detectors = [this.#pileUps, ...layoutDetectors(), new MemoryDetector(kernel, slowReads)];
+    this.#load = new LoadProbe(kernel);
+    this.#pileUps = new PileUpDetector(kernel.clock, this.#load);
+    this.#detectors = [
+      this.#pileUps,
+      new OversubscriptionDetector(kernel, this.#load, slowReads),
+      new IdleDetector(this.#pileUps),
+      ...layoutDetectors(),
+      new MemoryDetector(kernel, slowReads),
+    ];
   }
 
   /** Gives what went wrong. One job's error costs only that job. */
@@ -61,11 +76,15 @@ export class Auditor {
 
     const failures = new Map(snapshot.failures);
     this.#repairer.startRound();
+    this.#meter.keepOnly(snapshot);
+    this.#load.begin(round.settings.interval * 1000);
+    const ending = new Set(this.ending);
+    this.ending.clear();
     for (const detector of this.#detectors) detector.begin?.(round);
     for (const job of snapshot.jobs.filter(({ present }) => present)) {
       if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
       const fail = (error: unknown) => failures.set(job.key, messageOf(error));
-      await this.#auditJob(round, job, fail).catch(fail);
+      await this.#auditJob(round, job, ending.has(job.id), fail).catch(fail);
     }
     return [...failures].map(([cgroup, cause]) => {
       throttled.write('error', { cgroup }, { cause }, 'cannot audit a job');
@@ -87,21 +106,30 @@ export class Auditor {
     return moves;
   }
 
-  async #auditJob(round: Round, job: ObservedJob, fail: (error: unknown) => void): Promise<void> {
+  async #auditJob(
+    round: Round,
+    job: ObservedJob,
+    isEnding: boolean,
+    fail: (error: unknown) => void,
+  ): Promise<void> {
     const { records, config, throttled } = this.parts;
     const isDryRun = config().binding.dry_run;
     const repairs = isDryRun ? NO_REPAIRS : await this.#hold(round, job);
     this.repairs += repairs.count;
+    const reading = await this.#meter.read(round, job, isEnding);
+    records.measure(job.key, () => ageOfJob(round.node.cgroups, job), reading?.usedCpuSeconds);
 
-    const suspicions: Finding[][] = [];
+    const suspicions: Suspicion[][] = [];
     for (const detector of this.#detectors) {
       try {
-        suspicions.push(await detector.detect(round, job, repairs));
+        suspicions.push(await detector.detect(round, job, { repairs, reading }));
       } catch (error) {
         fail(error);
       }
     }
-    const found = suspicions.flat();
+    const found = suspicions
+      .flat()
+      .filter(({ code }) => !(round.settings.ignore as string[]).includes(code));
     records.conclude(round.node, job.key, found, repairs.count, round.settings.interval * 500);
 
     if (isDryRun || !round.settings.respread || !found.some((one) => one.details?.mendable)) return;

@@ -12,6 +12,13 @@ const Stored = Type.Object({
   inode: Type.Optional(Type.Integer()),
   /** As if it had ended when this was written. */
   job: JobSchema,
+  told: Type.Optional(
+    Type.Object({
+      reported: Type.Array(Type.String()),
+      notified: Type.Array(Type.String()),
+      hasCalled: Type.Boolean(),
+    }),
+  ),
 });
 
 export type Checkpoint = Static<typeof Stored>;

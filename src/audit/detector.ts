@@ -1,12 +1,21 @@
 import type { Config } from '../config.ts';
 import type { Repairs } from '../enforce/repair.ts';
-import type { Finding } from '../findings/finding.ts';
+import type { Suspicion } from '../findings/finding-ledger.ts';
 import type { ObservedJob } from '../findings/observed.ts';
 import type { Snapshot } from '../observe/observer.ts';
+import type { Reading } from './usage-meter.ts';
+
+const MAX_REST_MS = 30_000;
 
 /** One audit, as a detector sees it. */
 export interface Round extends Snapshot {
   readonly settings: Config['audit'];
+}
+
+/** What this audit has already done and read for a job. */
+export interface Evidence {
+  readonly repairs: Repairs;
+  readonly reading: Reading | undefined;
 }
 
 /** Gathers the evidence for one kind of finding. The judgement itself is pure, in src/findings. */
@@ -14,7 +23,7 @@ export interface Detector {
   /** Once for each audit, before any job. */
   begin?(round: Round): void;
   /** What is wrong with the job now. An error costs only this detector's say on this job. */
-  detect(round: Round, job: ObservedJob, repairs: Repairs): Finding[] | Promise<Finding[]>;
+  detect(round: Round, job: ObservedJob, evidence: Evidence): Suspicion[] | Promise<Suspicion[]>;
 }
 
 /** What is derived from a snapshot, kept for as long as nothing changes. */
@@ -37,4 +46,14 @@ export class PerSnapshot<Value> {
   derive(snapshot: Snapshot, key: string, work: () => Value): Value {
     return this.get(snapshot, key) ?? this.set(key, work());
   }
+}
+
+/** A job that a costly look has found innocent is spared for a quarter of the time that it has been so. */
+export function isResting(
+  innocentSince: number | undefined,
+  lookedAt: number,
+  now: number,
+): boolean {
+  if (innocentSince === undefined) return false;
+  return now - lookedAt < Math.min(MAX_REST_MS, (lookedAt - innocentSince) / 4);
 }

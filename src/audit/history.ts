@@ -1,6 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import { JobSchema, type JobReport } from '../findings/job-report.ts';
 import { mergeReports } from '../findings/job-runs.ts';
+import { oneForEachCode } from '../findings/job-summary.ts';
 import { Serial } from '../serial.ts';
 import { JsonFolder } from '../state/json-folder.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
@@ -11,6 +12,8 @@ export const KEPT_RUNS = 100;
 /** Past this, whoever has the most loses their oldest. */
 const KEPT_IN_ALL = 10_000;
 
+const LISTED = 50;
+
 const Stored = Type.Object({ job: JobSchema });
 
 /** The last jobs that ended here. They stay on disk, a file each, so that they cost no memory. */
@@ -19,6 +22,8 @@ export class History {
   readonly #serial = new Serial();
   /** The ids that count against each quota, oldest first. */
   readonly #quotas = new Map<string, Set<string>>();
+  /** Of every job, oldest first. */
+  readonly #index = new Map<string, Pick<JobReport, 'uid' | 'squeueId'>>();
   /** Those that are on their way to the disk. */
   readonly #unsaved = new Map<string, Promise<unknown>>();
   #isClosing = false;
@@ -43,9 +48,31 @@ export class History {
     return (await this.#files.read(id))?.job;
   }
 
+  idOf(squeueId: string): string | undefined {
+    return [...this.#index].findLast(([, job]) => job.squeueId === squeueId)?.[0];
+  }
+
+  /** Newest first, and without their steps. */
+  async latest(uid: number | undefined): Promise<JobReport[]> {
+    await this.#serial.idle();
+    const own = [...this.#index].filter(([, job]) => uid === undefined || job.uid === uid);
+    const jobs: JobReport[] = [];
+    for (const [id] of own.slice(-LISTED).reverse()) {
+      const job = await this.get(id);
+      if (job)
+        jobs.push({
+          ...job,
+          steps: undefined,
+          findings: oneForEachCode(job.findings ?? []).map(({ finding }) => finding),
+        });
+    }
+    return jobs;
+  }
+
   /** False if it could not be saved. */
   add(report: JobReport): Promise<boolean> {
-    const { id } = report;
+    const { id, uid, squeueId } = report;
+    if (squeueId !== undefined) this.#index.set(id, { uid, squeueId });
     const saved = this.#serial.run(async () => {
       const job = mergeReports((await this.#files.read(id))?.job, report);
       const isSaved = await this.#files.write(id, { job });
@@ -62,7 +89,9 @@ export class History {
     return this.#serial.idle();
   }
 
-  #count({ id, uid }: Pick<JobReport, 'id' | 'uid'>): Set<string> {
+  #count({ id, uid, squeueId }: Pick<JobReport, 'id' | 'uid' | 'squeueId'>): Set<string> {
+    this.#index.delete(id);
+    this.#index.set(id, { uid, squeueId });
     for (const ids of this.#quotas.values()) ids.delete(id);
     const quota = `${String(uid)} ${String(isRun(id))}`;
     const ids = this.#quotas.get(quota) ?? new Set();
@@ -78,6 +107,7 @@ export class History {
     const [oldest] = ids ?? [];
     if (oldest === undefined) return;
     ids?.delete(oldest);
+    this.#index.delete(oldest);
     await this.#files.remove(oldest);
   }
 }

@@ -1,7 +1,10 @@
-import { gravestFirst, type Finding } from '../findings/finding.ts';
-import { JobRecord } from '../findings/job-record.ts';
+import type { Suspicion } from '../findings/finding-ledger.ts';
+import { gravestFirst, type Finding, type FindingCode } from '../findings/finding.ts';
+import type { Labels } from '../findings/job-labels.ts';
+import { JobRecord, type Told } from '../findings/job-record.ts';
 import type { JobReport } from '../findings/job-report.ts';
 import { mergeReports } from '../findings/job-runs.ts';
+import { summaryOf, type JobSummary } from '../findings/job-summary.ts';
 import { LOG_LEVELS, logFindings } from '../findings/log-findings.ts';
 import type { ObservedJob } from '../findings/observed.ts';
 import type { Clock } from '../linux/clock.ts';
@@ -10,6 +13,7 @@ import type { Snapshot } from '../observe/observer.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Checkpoints } from './checkpoints.ts';
 import type { History } from './history.ts';
+import type { RecentJobs } from './recent-jobs.ts';
 
 /** A new finding is saved at once. Other news waits for as long as the job has run, up to this. */
 const CHECKPOINT_MS = 30_000;
@@ -20,6 +24,7 @@ export interface RecordParts {
   readonly bootId: string;
   readonly history: History;
   readonly checkpoints: Checkpoints;
+  readonly recent: RecentJobs;
   readonly log: Log;
 }
 
@@ -42,12 +47,12 @@ export class JobRecords {
   static async open(parts: RecordParts): Promise<JobRecords> {
     const records = new JobRecords(parts);
     for (const checkpoint of await parts.checkpoints.load()) {
-      const { bootId, key, base, inode, job: report } = checkpoint;
+      const { bootId, key, base, inode, job: report, told } = checkpoint;
       const { id, uid } = report;
       const unknown = { cpuset: undefined, registered: undefined, steps: [] };
       const job = { key, id, base, inode, uid, present: true, ...unknown };
-      if (bootId === parts.bootId && !records.#entries.has(key)) records.#add(job, report);
-      else parts.checkpoints.remove(checkpoint, parts.history.add(report));
+      if (bootId === parts.bootId && !records.#entries.has(key)) records.#add(job, report, told);
+      else parts.checkpoints.remove(checkpoint, records.#archive(report));
     }
     return records;
   }
@@ -76,7 +81,7 @@ export class JobRecords {
   conclude(
     node: Machine,
     key: string,
-    suspicions: readonly Finding[],
+    suspicions: readonly Suspicion[],
     repairs: number,
     mustLastMs: number,
   ) {
@@ -87,15 +92,67 @@ export class JobRecords {
     record.countRepairs(repairs);
     const news = record.conclude(suspicions, now, mustLastMs);
     logFindings(this.parts.log, { uid: record.uid }, news, 'finding');
-    if (repairs > 0) entry.isSaved = false;
+    // Its usage and its findings' durations have grown.
+    entry.isSaved = false;
     const isDue = now - entry.savedAt >= Math.min(CHECKPOINT_MS, entry.savedAt - entry.since);
-    if (news.length > 0 || (isDue && !entry.isSaved)) this.#checkpoint(node, entry);
+    if (news.length > 0 || isDue) this.#checkpoint(node, entry);
+  }
+
+  measure(key: string, ageSeconds: () => number, usedCpuSeconds: number | undefined): void {
+    this.#change(key, (record) => {
+      record.measure(this.parts.clock.wallTime(), ageSeconds, usedCpuSeconds);
+    });
   }
 
   /** For a finding that has just been mended. */
-  withdraw(key: string, code: Finding['code']): void {
-    const record = this.#entries.get(key)?.record;
-    if (record) record.findings = record.findings.filter((finding) => finding.code !== code);
+  withdraw(key: string, code: FindingCode): void {
+    this.#entries.get(key)?.record.withdraw(code);
+  }
+
+  raise(key: string, finding: Finding): void {
+    this.#change(key, (record) => {
+      logFindings(this.parts.log, { uid: record.uid }, record.raise(finding), 'finding');
+    });
+  }
+
+  label(key: string, labels: Labels): void {
+    this.#change(key, (record) => {
+      record.label(labels);
+    });
+  }
+
+  tell(key: string, withSummary: boolean): ReturnType<JobRecord['tell']> {
+    return (
+      this.#change(key, (record) => record.tell(withSummary)) ?? { findings: [], isFirst: false }
+    );
+  }
+
+  markNotified(key: string, code: FindingCode): void {
+    this.#change(key, (record) => {
+      record.told = { ...record.told, notified: [...record.told.notified, code] };
+    });
+  }
+
+  /** Of the running jobs as of the last audit, and of those that have just ended. */
+  summaries(): JobSummary[] {
+    const running = this.all.flatMap(
+      (record) => summaryOf(record.outline(), record.everRaised) ?? [],
+    );
+    return [...running, ...this.parts.recent.all()];
+  }
+
+  /** Slurm's own id for one that squeue shows: of an array's task, or of a job's component. */
+  idOf(shown: string): string {
+    const [, first, offset] = /^(\d+)\+(\d+)$/.exec(shown) ?? [];
+    const running = this.all.find((record) => record.outline().squeueId === shown)?.job.id;
+    // Slurm numbers the components of a job in a row.
+    const inRow = first === undefined ? shown : String(Number(first) + Number(offset));
+    return running ?? this.parts.history.idOf(shown) ?? inRow;
+  }
+
+  /** The last jobs that ended, newest first: of one user, or of all. */
+  ended(uid: number | undefined): Promise<JobReport[]> {
+    return this.parts.history.latest(uid);
   }
 
   /** The running jobs as `snapshot` shows them, which may be later than the last audit. */
@@ -138,9 +195,14 @@ export class JobRecords {
     };
   }
 
-  #add(job: ObservedJob, earlier?: JobReport): Entry {
+  #add(job: ObservedJob, earlier?: JobReport, told?: Told): Entry {
     const now = this.parts.clock.now();
-    const entry = { record: new JobRecord(job, earlier), since: now, savedAt: now, isSaved: true };
+    const entry = {
+      record: new JobRecord(job, earlier, told),
+      since: now,
+      savedAt: now,
+      isSaved: true,
+    };
     this.#entries.set(job.key, entry);
     return entry;
   }
@@ -151,22 +213,41 @@ export class JobRecords {
     entry.savedAt = this.parts.clock.now();
     entry.isSaved = true;
     if (!isWorthKeeping(entry.record, job)) return;
-    this.parts.checkpoints.save({ bootId: this.parts.bootId, key, base, inode, job });
+    this.parts.checkpoints.save({
+      bootId: this.parts.bootId,
+      key,
+      base,
+      inode,
+      job,
+      told: entry.record.told,
+    });
   }
 
   #retire(node: Machine, key: string): void {
-    const { history, checkpoints, bootId, log } = this.parts;
+    const { checkpoints, bootId, log } = this.parts;
     const record = this.#entries.get(key)?.record;
     this.#entries.delete(key);
     const report = record?.report(node, this.#now());
     if (!record || !report || !isWorthKeeping(record, report)) return;
-    checkpoints.remove({ bootId, key, inode: record.job.inode }, history.add(report));
+    checkpoints.remove({ bootId, key, inode: record.job.inode }, this.#archive(report));
 
     const { id: job, uid, findings: all = [], droppedFindings = 0 } = report;
     const findings = gravestFirst(all).slice(0, LOGGED_FINDINGS);
     const more = all.length - findings.length + droppedFindings;
     const fields = { job, uid, findings, moreFindings: more > 0 ? more : undefined };
     if (findings[0]) log[LOG_LEVELS[findings[0].severity]](fields, 'job ended with findings');
+  }
+
+  #archive(report: JobReport): Promise<boolean> {
+    const summary = summaryOf(report, report.findings ?? []);
+    if (summary) this.parts.recent.add(summary);
+    return this.parts.history.add(report);
+  }
+
+  #change<T>(key: string, change: (record: JobRecord) => T): T | undefined {
+    const entry = this.#entries.get(key);
+    if (entry) entry.isSaved = false;
+    return entry && change(entry.record);
   }
 
   #now(): Date {

@@ -1,5 +1,4 @@
 /** The detectors that need no more than a snapshot. */
-import type { Repairs } from '../enforce/repair.ts';
 import {
   cpusetMismatches,
   imbalanceFinding,
@@ -22,7 +21,7 @@ import { readStatus } from '../linux/procfs.ts';
 import type { NodeView } from '../node/live-node.ts';
 import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { coresWithin } from '../topology/topology.ts';
-import { PerSnapshot, type Detector, type Round } from './detector.ts';
+import { PerSnapshot, type Detector, type Evidence, type Round } from './detector.ts';
 
 export function layoutDetectors(): Detector[] {
   const ofLayout = (judge: (node: NodeView, job: ObservedJob) => Finding[]): Detector => {
@@ -41,7 +40,11 @@ export function layoutDetectors(): Detector[] {
 class DriftDetector implements Detector {
   readonly #settled = new PerSnapshot<Finding[]>();
 
-  detect(round: Round, job: ObservedJob, { obstacles, isSettled }: Repairs): Finding[] {
+  detect(
+    round: Round,
+    job: ObservedJob,
+    { repairs: { obstacles, isSettled } }: Evidence,
+  ): Finding[] {
     const judge = () =>
       job.steps.flatMap(({ name: step, tasks }) =>
         tasks.flatMap((task) => {
@@ -69,7 +72,7 @@ class OverlapDetector implements Detector {
 }
 
 /** A job that is suspended, by a signal or the freezer, or has no process left has given its CPUs up. */
-function isActive({ cgroups }: NodeView, job: ObservedJob): boolean {
+export function isActive({ cgroups }: NodeView, job: ObservedJob): boolean {
   return job.steps.some(({ name, tasks }) => {
     const step = cgroups.layout.stepOf(`${job.key}/step_${name}`);
     if (name === 'extern' || !step || cgroups.isFrozen(step)) return false;
@@ -93,7 +96,8 @@ function gpuFindings(node: NodeView, job: ObservedJob): Finding[] {
     const findings = gpuFarFindings(node, allocatedCpus(step), ranks.length > 0 ? ranks : rows);
     return findings.map((finding) => ({ ...finding, step: step.name }));
   });
-  const split = job.base === undefined ? undefined : gpusSplitFinding(node, gpusOfJob(job));
+  const split =
+    job.base === undefined ? undefined : gpusSplitFinding(node, gpusOfJob(job), allocatedCpus(job));
   return split ? [split, ...far] : far;
 }
 

@@ -4,6 +4,7 @@ import { cpusOfGroups, type ObservedJob, type ObservedTask } from '../findings/o
 import type { Kernel } from '../linux/kernel.ts';
 import { listThreads, readStatus, type ProcessStatus } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
+import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { numaNodesOf, type Topology } from '../topology/topology.ts';
 import type { Detector, Round } from './detector.ts';
 
@@ -16,6 +17,7 @@ interface Candidate {
   readonly step: string;
   readonly task: ObservedTask;
   readonly tid: number;
+  readonly hasRanks: boolean;
 }
 
 /** One job's round of its processes. */
@@ -77,7 +79,7 @@ export class MemoryDetector implements Detector {
   async #read(
     topology: Topology,
     tour: Tour,
-    { step, task }: Candidate,
+    { step, task, hasRanks }: Candidate,
     { pid, uid }: ProcessStatus,
     jobs: number,
   ): Promise<void> {
@@ -88,7 +90,8 @@ export class MemoryDetector implements Detector {
     tour.restUntil = clock.now() + (clock.now() - start) * REST_FACTOR * jobs;
     const threads = new Set(listThreads(this.kernel, pid));
     const cpus = cpusOfGroups(task.groups.filter(({ tids }) => tids.some((t) => threads.has(t))));
-    const finding = remoteMemoryFinding(topology, { pid, cpus }, maps);
+    const startedBy = task.rank || hasRanks ? 'launcher' : isScriptStep(step) ? 'script' : 'srun';
+    const finding = remoteMemoryFinding(topology, { pid, cpus, startedBy }, maps);
     if (finding) {
       tour.findings.set(pid, { ...finding, step, task: task.localId, rank: task.rank?.id });
     } else tour.findings.delete(pid);
@@ -101,7 +104,9 @@ function candidatesIn(job: ObservedJob): Candidate[] {
     step.tasks.flatMap((task) =>
       task.groups.flatMap(({ tids }) =>
         [...new Set([tids[0], tids[1], tids.at(-1)])].flatMap((tid) =>
-          tid === undefined ? [] : [{ step: step.name, task, tid }],
+          tid === undefined
+            ? []
+            : [{ step: step.name, task, tid, hasRanks: !!step.unboundRanks?.length }],
         ),
       ),
     ),

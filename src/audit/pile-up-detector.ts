@@ -1,21 +1,17 @@
-import type { Finding } from '../findings/finding.ts';
+import type { Suspicion } from '../findings/finding-ledger.ts';
 import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
 import { crowdedMasks, findPile, pileUpFinding, type Pile } from '../findings/pile-up.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import type { Kernel } from '../linux/kernel.ts';
-import { readCpuTimes, readDemand, saturatedBetween, type CpuTimes } from '../linux/sweep.ts';
+import type { Clock } from '../linux/clock.ts';
 import { coresWithin, type Topology } from '../topology/topology.ts';
-import { PerSnapshot, type Detector, type Round } from './detector.ts';
-
-/** An innocent job is left alone for a quarter of the time that it has been so, up to this. */
-const REST_MS = 30_000;
+import { isResting, PerSnapshot, type Detector, type Round } from './detector.ts';
+import type { LoadProbe } from './load-probe.ts';
 
 interface Examination {
   readonly at: number;
-  readonly demand: ReadonlyMap<number, number>;
   readonly pile?: Pile | undefined;
-  readonly piledSince?: number | undefined;
+  readonly episode?: { readonly startedAt: number; readonly lostCpuSeconds: number } | undefined;
   /** Why it was suspected. */
   readonly grounds: string;
   readonly innocentSince?: number | undefined;
@@ -26,28 +22,26 @@ interface Examination {
  * ones whose CPUs are never idle; and only for their jobs, each thread's own scheduler figures.
  */
 export class PileUpDetector implements Detector {
-  /** Read only in audits in which some job has a crowded mask. */
-  #before: CpuTimes | undefined;
-  #now: CpuTimes | undefined;
   #previous = new Map<string, Examination>();
   #examinations = new Map<string, Examination>();
   readonly #crowding = new PerSnapshot<CpuSet[]>();
 
-  constructor(private readonly kernel: Kernel) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly load: LoadProbe,
+  ) {}
 
   begin(): void {
-    [this.#before, this.#now] = [this.#now, undefined];
     [this.#previous, this.#examinations] = [this.#examinations, new Map<string, Examination>()];
   }
 
-  async detect(round: Round, job: ObservedJob): Promise<Finding[]> {
+  async detect(round: Round, job: ObservedJob): Promise<Suspicion[]> {
     const { topology } = round.node;
     const masks = this.#crowding.derive(round, job.key, () =>
       crowdedMasks(groupsOf(job), cpusOf(job)),
     );
     if (masks.length === 0) return [];
-    this.#now ??= await readCpuTimes(this.kernel);
-    const saturated = saturatedBetween(this.#before ?? this.#now, this.#now);
+    const saturated = await this.load.saturated();
     const full = IdSet.union(masks.filter((mask) => saturated.contains(mask)));
     const isAllFull = () => coresWithin(topology, cpusOf(job)).every((core) => core.overlaps(full));
     if (full.isEmpty || isAllFull()) return [];
@@ -55,10 +49,10 @@ export class PileUpDetector implements Detector {
     const mustLastMs = round.settings.pile_up_after * 1000;
     const examination = await this.#examine(topology, job, full, mustLastMs);
     this.#examinations.set(job.key, examination);
-    const { pile, piledSince, at } = examination;
+    const { pile, episode, at } = examination;
     // Audits come a little early or late; that must not cost a whole further one.
-    const hasLasted = at - (piledSince ?? at) >= mustLastMs * 0.95;
-    return pile && hasLasted ? [pileUpFinding(round.node, job, pile)] : [];
+    if (!pile || !episode || at - episode.startedAt < mustLastMs * 0.95) return [];
+    return [{ ...pileUpFinding(round.node, job, pile), episode }];
   }
 
   /** The latest pile of a job, however young. */
@@ -76,39 +70,29 @@ export class PileUpDetector implements Detector {
     full: CpuSet,
     mustLastMs: number,
   ): Promise<Examination> {
-    const { clock } = this.kernel;
-    const groups = groupsOf(job);
-    const grounds = `${full} ${threadCount(groups)}`;
+    const grounds = `${full} ${threadCount(groupsOf(job))}`;
     const last = this.#previous.get(job.key);
     const innocentSince = last?.grounds === grounds ? last.innocentSince : undefined;
-    if (last && innocentSince !== undefined) {
-      const restMs = Math.min(REST_MS, (last.at - innocentSince) / 4);
-      if (clock.now() - last.at < restMs) return last;
-    }
+    if (last && isResting(innocentSince, last.at, this.clock.now())) return last;
 
-    const demand = await readDemand(
-      this.kernel,
-      groups.flatMap((group) => group.tids),
-    );
-    const at = clock.now();
-    if (!last) return { at, demand, grounds };
-    const shares = [...demand].map(([tid, ms]): [number, number] => [
-      tid,
-      (ms - (last.demand.get(tid) ?? ms)) / (at - last.at),
-    ]);
-    const pile = findPile(topology, job, cpusOf(job), new Map(shares));
-    if (pile) {
-      return {
-        at,
-        demand,
-        grounds,
-        pile,
-        piledSince: last.piledSince ?? Math.max(last.at, at - mustLastMs / 2),
-      };
-    }
+    const demand = await this.load.demand(job);
+    const at = this.clock.now();
+    if (!last || !demand) return { at, grounds };
+    const pile = findPile(topology, job, cpusOf(job), demand.shares);
     // One quiet spell does not clear a job that was piled up a moment ago.
-    if (last.pile) return { at, demand, grounds, piledSince: last.piledSince };
-    return { at, demand, grounds, innocentSince: innocentSince ?? at };
+    if (!pile && last.pile) return { at, grounds, episode: last.episode };
+    if (!pile) return { at, grounds, innocentSince: innocentSince ?? at };
+    // The CPUs were full for as long again before the first look.
+    const lead = last.episode || last.innocentSince !== undefined ? 0 : at - last.at;
+    const from = last.episode ? last.at : Math.max(last.at, at - mustLastMs / 2);
+    const lostCpuSeconds =
+      (last.episode?.lostCpuSeconds ?? 0) + (pile.lostCpus * (at - from + lead)) / 1000;
+    return {
+      at,
+      grounds,
+      pile,
+      episode: { startedAt: last.episode?.startedAt ?? from, lostCpuSeconds },
+    };
   }
 }
 

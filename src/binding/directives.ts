@@ -17,8 +17,8 @@ export function formatDirectives(instructions: Instructions): string {
 }
 
 /** Tells the client to show the refusal and fail the task. */
-export function formatRefusal(message: string): string {
-  return linesOf([...message.split('\n').map(print), 'fail']);
+export function formatRefusal(lines: readonly string[]): string {
+  return linesOf([...lines.map(print), 'fail']);
 }
 
 function print(message: string): string {

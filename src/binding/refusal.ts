@@ -20,6 +20,8 @@ export function withAdvice<T>(
     return work();
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
+    // A question about a typo needs no list of CPUs.
+    if (error.message.endsWith('?')) throw error;
     const lines = [
       `${error.message}.`,
       describeStep(machine, step),

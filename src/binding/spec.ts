@@ -1,6 +1,6 @@
 import { formatRuns, IdSet, parseRange } from '../ids/id-set.ts';
 import { blaming, Problem, unlessProblem } from '../problem.ts';
-import { quote } from '../text.ts';
+import { nearest, quote } from '../text.ts';
 
 export const MAX_SPEC_LENGTH = 131_072;
 /** Twice the most CPUs that Linux supports. */
@@ -197,6 +197,8 @@ function unknownWord(token: string): string {
   if (/^\d/.test(token)) return `${quote(token)} needs a list type before it, such as map_cpu:`;
   if (token.toLowerCase() === 'rank') return 'Slurm has retired "rank"; "threads" is the nearest';
   const known = [...KEYWORDS, ...LIST_TYPES.map((type) => `${type}:LIST`)];
+  const meant = nearest(token.toLowerCase().replace(/[:=].*/s, ''), [...KEYWORDS, ...LIST_TYPES]);
+  if (meant) return `${quote(token)} is not a keyword; did you mean "${meant}"?`;
   return `${quote(token)} is not a keyword. The keywords are ${known.join(', ')}`;
 }
 

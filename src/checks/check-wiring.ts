@@ -71,7 +71,7 @@ function checkScripts(kind: ScriptKind, version: SlurmVersion, wiring: Wiring): 
       if (wraps === undefined || isAbsolute(wraps)) return [];
       return raise(
         `${quote(written)} calls ${quote(wraps)} without its folder, and so fails` +
-          (kind.isInTask ? ' every task.' : ', which drains the node.'),
+          (kind.isInTask ? ' every task.' : kind.takesGlobs ? ', which drains the node.' : '.'),
       );
     }),
   ];

@@ -1,11 +1,13 @@
 import { hasErrors, type Finding } from '../findings/finding.ts';
+import { costOf } from '../findings/user-report.ts';
 import { printable } from '../text.ts';
 import { paint, SEVERITY_COLOURS } from './colour.ts';
 import { wrap } from './output.ts';
 
 /** Fixes are never wrapped, so that they can be pasted. */
 export function describeFindings(findings: readonly Finding[], width: number): string[] {
-  return findings.flatMap(({ severity, code, message, fix, job, step, file, line }) => {
+  return findings.flatMap((finding) => {
+    const { severity, code, message, fix, job, step, file, line } = finding;
     const places = [
       job === undefined ? [] : `job ${job}`,
       step === undefined ? [] : `step ${step}`,
@@ -15,7 +17,7 @@ export function describeFindings(findings: readonly Finding[], width: number): s
     const fixes = fix.split('\n').map(printable);
     return [
       '',
-      `${paint(SEVERITY_COLOURS[severity], `${severity}: ${code}`)}${place}`,
+      `${paint(SEVERITY_COLOURS[severity], `${severity}: ${code}`)}${place}${costOf(finding)}`,
       ...wrap(printable(message), width, '  '),
       ...fixes.map((text, index) => `  ${index === 0 ? 'fix:' : '    '} ${text}`),
     ];

@@ -78,8 +78,14 @@ export function buildProgram(): Command {
     .addOption(new Option('--watch', 'draw it again every 2 seconds').conflicts('svg'));
 
   command('job', "Show a job's tasks, intended beside actual.", () => import('./commands/job.ts'))
-    .argument('<id>', 'a running job, or one of the last 1,000')
+    .argument('<id>', 'as squeue shows it, such as 12, 12_5, 14+1 or 5.2')
     .option('--respread', "spread a pile-up over its step's CPUs");
+
+  command(
+    'jobs',
+    "List this node's running jobs, and your last that ended.",
+    () => import('./commands/jobs.ts'),
+  );
 
   describesMachine(
     command(

@@ -1,7 +1,14 @@
 import type { CpuSet } from '../ids/ids.ts';
 import { count } from '../text.ts';
 import type { Finding } from './finding.ts';
-import { cpusOfGroups, straysOf, taskName, threadCount, type ObservedTask } from './observed.ts';
+import {
+  cpusOfGroups,
+  straysOf,
+  taskName,
+  threadCount,
+  type ObservedIntent,
+  type ObservedTask,
+} from './observed.ts';
 
 /** Why a task that should be held in place is not. */
 export type Obstacle =
@@ -29,6 +36,7 @@ export function driftFinding(task: ObservedTask, obstacle?: Obstacle): Finding |
     task: task.localId,
     rank: task.rank?.id,
     details: { pid: task.pid, intended: String(intent.cpus), actual: String(actual), threads },
+    nextTime: intent.hold === 'observe' && task.rank === undefined ? holdAs(intent) : STOP_PINNING,
     fix: `taskset --all-tasks --cpu-list --pid ${intent.cpus} ${task.pid}`,
   } as const;
   switch (obstacle?.kind) {
@@ -43,6 +51,13 @@ export function driftFinding(task: ObservedTask, obstacle?: Obstacle): Finding |
     default:
       return { ...finding, message: `${strayed} Its binding is only observed, not held.` };
   }
+}
+
+/** A spec with only a hold keeps the task where Slurm put it. */
+function holdAs({ source }: ObservedIntent): string {
+  return source === 'slurm'
+    ? 'export SLURM_AFFINITY_BIND=fence'
+    : 'remove observe from SLURM_AFFINITY_BIND';
 }
 
 function keepsLeaving(task: ObservedTask, intended: CpuSet, repairs: number): Finding {
@@ -64,6 +79,7 @@ function lostCpus(task: ObservedTask, intended: CpuSet, granted: CpuSet): Findin
     task: task.localId,
     rank: task.rank?.id,
     message: `${taskName(task)} is bound to CPU ${intended}, but its cpuset now grants ${granted}: a CPU went offline, or something rewrote the step's cpuset.`,
+    nextTime: 'start the job again; the node has changed under it',
     fix: `chcpu --enable ${intended.without(granted)}   # if offline; else start the step again`,
     details: { pid: task.pid, intended: String(intended), actual: String(granted) },
   };

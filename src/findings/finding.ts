@@ -8,6 +8,9 @@ export const JOB_CODES = [
   'memory-remote',
   'gpu-far',
   'gpus-split',
+  'oversubscribed',
+  'idle-cores',
+  'request-ignored',
 ] as const;
 export const NODE_CODES = [
   'node-line-mismatch',
@@ -37,6 +40,12 @@ export interface Finding {
   readonly message: string;
   /** Options, configuration lines or a command, to be pasted. */
   readonly fix: string;
+  /** What to change for the next run, where `fix` acts on the running job. */
+  readonly nextTime?: string | undefined;
+  /** How long it has held. */
+  readonly seconds?: number | undefined;
+  /** Absent where it cannot be priced honestly. No second is in two findings. */
+  readonly lostCpuSeconds?: number | undefined;
   /** The numbers in the message, for programs. */
   readonly details?: Readonly<Record<string, string | number | boolean>>;
   readonly job?: string | undefined;
@@ -56,4 +65,9 @@ export function hasErrors(findings: readonly Finding[]): boolean {
 export function gravestFirst(findings: readonly Finding[]): Finding[] {
   const weight = ({ severity }: Finding) => SEVERITIES.indexOf(severity);
   return findings.toSorted((a, b) => weight(b) - weight(a));
+}
+
+/** For a job that has ended, and whose processes no command can reach. */
+export function asEnded({ nextTime, ...finding }: Finding): Finding {
+  return { ...finding, fix: nextTime ?? finding.fix };
 }

@@ -95,12 +95,15 @@ function remedies(
   return (task) => (needsNear && byNear[task] ? 'auto,near' : byAuto[task] ? 'auto' : undefined);
 }
 
-/** Only where one socket could have held them all. */
+/** Only where one socket could have held them all, and the job's CPUs too. */
 export function gpusSplitFinding(
   { topology, devices }: Machine,
   own: readonly Gpu[],
+  cpus: CpuSet | undefined,
 ): Finding | undefined {
-  const socketOf = ({ cpus }: Gpu) => topology.packages.findIndex((p) => cpus && p.contains(cpus));
+  if (cpus && topology.packages.every(({ size }) => size < cpus.size)) return undefined;
+  const socketOf = ({ cpus: near }: Gpu) =>
+    topology.packages.findIndex((p) => near && p.contains(near));
   const gpus = [...new Set(own)];
   const sockets = new Set(gpus.map(socketOf));
   if (sockets.size < 2 || sockets.has(-1)) return undefined;

@@ -1,40 +1,88 @@
 import type { Machine } from '../slurm/machine.ts';
-import { keepGravest, keyOf } from './finding-history.ts';
-import { gravestFirst, type Finding } from './finding.ts';
+import { FindingLedger, type Suspicion } from './finding-ledger.ts';
+import { asEnded, gravestFirst, type Finding, type FindingCode } from './finding.ts';
+import type { Labels } from './job-labels.ts';
 import { reportCpus, reportStep, type JobReport } from './job-report.ts';
 import { KEPT_STEPS, mergeSteps } from './job-runs.ts';
 import { allocatedCpus, gpusOfJob, isRunning, rowsOf, tasksOf } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from './observed.ts';
 
+/** What a checkpoint keeps of a run, beside its report. */
+export interface Told {
+  /** The codes that the job has had on its stderr: at an end, and while it ran. */
+  readonly reported: string[];
+  readonly notified: string[];
+  readonly hasCalled: boolean;
+}
+
+const SUMMARY = 'summary';
+
 /** What we remember of one run of a job, from audit to audit. */
 export class JobRecord {
-  /** Those that hold now. */
-  findings: readonly Finding[] = [];
-  #repairs: number;
-  #uid: number | undefined;
-  #restarts: number | undefined;
-  #suspectedSince = new Map<string, number>();
-  #everRaised: Map<string, Finding>;
-  #droppedFindings: number;
+  told: Told;
+  #ledger: FindingLedger;
+  #facts: Pick<JobReport, 'uid' | 'restarts' | 'startedAt' | 'usage'> & { repairs: number };
+  #labels: Labels;
+  #measuredAt: number | undefined;
   /** Each step as it was when most of its tasks ran. */
   #fullest = new Map<string, ObservedStep>();
   #lastKnown: ObservedJob;
 
-  /** `earlier` is what an earlier daemon knew of this run. */
+  /** `earlier` and `told` are what an earlier daemon knew of this run. */
   constructor(
     public job: ObservedJob,
     private readonly earlier?: JobReport,
+    told: Told = { reported: [], notified: [], hasCalled: false },
   ) {
+    const {
+      uid,
+      restarts,
+      startedAt,
+      usage,
+      repairs = 0,
+      findings,
+      droppedFindings,
+    } = earlier ?? {};
+    const { squeueId, user, account, partition } = earlier ?? {};
+    this.told = told;
     this.#lastKnown = job;
-    this.#repairs = earlier?.repairs ?? 0;
-    this.#uid = earlier?.uid;
-    this.#restarts = earlier?.restarts;
-    this.#everRaised = new Map(earlier?.findings?.map((finding) => [keyOf(finding), finding]));
-    this.#droppedFindings = earlier?.droppedFindings ?? 0;
+    this.#facts = { uid, restarts, startedAt, usage, repairs };
+    this.#labels = { squeueId, user, account, partition };
+    this.#ledger = new FindingLedger(findings, droppedFindings, usage?.lostCpuSeconds);
   }
 
   get uid(): number | undefined {
-    return this.#uid;
+    return this.#facts.uid;
+  }
+
+  /** Those that hold now. */
+  get findings(): readonly Finding[] {
+    return this.#ledger.current;
+  }
+
+  get everRaised(): Finding[] {
+    return this.#ledger.ever;
+  }
+
+  /** What its owner should hear of, and has not. */
+  get untold(): Finding[] {
+    const isNews = ({ code, severity }: Finding) =>
+      severity !== 'info' && !this.told.reported.includes(code);
+    return this.#ledger.ever.filter(isNews).map(asEnded);
+  }
+
+  /** Whether any of its tasks or ranks has asked the daemon for a binding. */
+  get hasCalled(): boolean {
+    return this.told.hasCalled;
+  }
+
+  /** As of the last measurement. */
+  get ageSeconds(): number {
+    return ((this.#measuredAt ?? NaN) - Date.parse(this.#facts.startedAt ?? '')) / 1000 || 0;
+  }
+
+  wasNotifiedOf(code: FindingCode): boolean {
+    return this.told.notified.includes(code);
   }
 
   /** Whether `job` is this run, and not a later one at the same path. */
@@ -45,9 +93,13 @@ export class JobRecord {
   observe(job: ObservedJob): void {
     this.job = { ...job, inode: job.inode ?? this.job.inode };
     if (allocatedCpus(job)) this.#lastKnown = job;
+    const tasks = tasksOf(job);
     // At its start and its end, only root's processes are in a job.
-    if (!this.#uid) this.#uid = job.uid ?? this.#uid;
-    this.#restarts ??= tasksOf(job).find((task) => task.restarts)?.restarts;
+    if (!this.uid) this.#facts.uid = job.uid ?? this.uid;
+    this.#facts.restarts ??= tasks.find((task) => task.restarts)?.restarts;
+    this.label(tasks.find((task) => task.labels?.user ?? task.labels?.squeueId)?.labels ?? {});
+    this.#labels = { ...this.#labels, ...job.labels };
+    if (tasks.some(hasCalled)) this.told = { ...this.told, hasCalled: true };
     for (const step of job.steps) {
       const fullest = this.#fullest.get(step.name);
       this.#fullest.set(step.name, fullest ? fuller(fullest, step) : step);
@@ -57,48 +109,100 @@ export class JobRecord {
 
   /** A copy that has observed `job`, for a question that must change nothing. */
   preview(job: ObservedJob): JobRecord {
-    const copy = new JobRecord(this.job, this.earlier);
-    copy.findings = this.findings;
-    copy.#repairs = this.#repairs;
-    copy.#uid = this.#uid;
-    copy.#restarts = this.#restarts;
-    copy.#everRaised = this.#everRaised;
-    copy.#droppedFindings = this.#droppedFindings;
+    const copy = new JobRecord(this.job, this.earlier, this.told);
+    copy.#ledger = this.#ledger;
+    copy.#facts = { ...this.#facts };
+    copy.#labels = this.#labels;
     copy.#fullest = new Map(this.#fullest);
     copy.#lastKnown = this.#lastKnown;
     copy.observe(job);
     return copy;
   }
 
-  countRepairs(count: number): void {
-    this.#repairs += count;
+  /** A task's word fills in only what is missing. The Prolog's beats it. */
+  label(given: Labels): void {
+    const known = Object.entries<string | undefined>(this.#labels).filter(
+      ([, value]) => value !== undefined,
+    );
+    this.#labels = { ...given, ...Object.fromEntries(known) };
   }
 
-  /**
-   * Raises the suspicions that have lasted, and returns those never raised before. Cgroups are
-   * made before they are filled in, and runtimes move threads for a moment to probe the CPUs.
-   */
-  conclude(suspicions: readonly Finding[], now: number, mustLastMs: number): Finding[] {
-    const since = new Map<string, number>();
-    const held = new Set(this.findings.map(keyOf));
-    const news: Finding[] = [];
-    this.findings = suspicions.flatMap((suspicion) => {
-      const key = keyOf(suspicion);
-      const start = this.#suspectedSince.get(key) ?? now;
-      since.set(key, start);
-      // A pile-up has lasted already, by the time that it is suspected.
-      if (now - start < mustLastMs && suspicion.code !== 'pile-up') return [];
-      const finding = { ...suspicion, job: this.job.id };
-      if (this.#everRaised.has(key)) this.#everRaised.set(key, finding);
-      else if (!held.has(key)) news.push(finding);
-      return [finding];
-    });
-    this.#suspectedSince = since;
-    if (news.length === 0) return news;
-    const { kept, dropped } = keepGravest([...this.#everRaised.values(), ...news]);
-    this.#everRaised = new Map(kept.map((finding) => [keyOf(finding), finding]));
-    this.#droppedFindings += dropped;
-    return news.filter((finding) => this.#everRaised.has(keyOf(finding)));
+  /** `wallTime` is now, and `ageSeconds` is asked only once. */
+  measure(wallTime: number, ageSeconds: () => number, usedCpuSeconds: number | undefined): void {
+    const cpus = this.job.base === undefined ? undefined : allocatedCpus(this.job);
+    if (!cpus) return;
+    const { usage, startedAt = new Date(wallTime - 1000 * ageSeconds()).toISOString() } =
+      this.#facts;
+    // What an earlier daemon had counted ends where its checkpoint does.
+    const countedTo = this.#measuredAt ?? Date.parse((usage && this.earlier?.endedAt) ?? startedAt);
+    const more = (cpus.size * Math.max(0, wallTime - countedTo)) / 1000;
+    const used =
+      usedCpuSeconds === undefined
+        ? usage?.usedCpuSeconds
+        : Math.max(usedCpuSeconds, usage?.usedCpuSeconds ?? 0);
+    this.#measuredAt = wallTime;
+    this.#facts.startedAt = startedAt;
+    this.#facts.usage = {
+      allocatedCpuSeconds: (usage?.allocatedCpuSeconds ?? 0) + more,
+      usedCpuSeconds: used,
+      lostCpuSeconds: 0,
+    };
+  }
+
+  countRepairs(count: number): void {
+    this.#facts.repairs += count;
+  }
+
+  /** Gives the findings that were never raised before. */
+  conclude(suspicions: readonly Suspicion[], now: number, mustLastMs: number): Finding[] {
+    const { id: job } = this.job;
+    return this.#ledger.conclude(
+      suspicions.map((one) => ({ ...one, job })),
+      now,
+      mustLastMs,
+    );
+  }
+
+  /** For what can be judged only at the job's end. */
+  raise(finding: Finding): Finding[] {
+    const isKnown = this.#ledger.ever.some(({ code }) => code === finding.code);
+    return isKnown ? [] : this.#ledger.add([{ ...finding, job: this.job.id }]);
+  }
+
+  withdraw(code: FindingCode): void {
+    this.#ledger.current = this.findings.filter((finding) => finding.code !== code);
+  }
+
+  /** Gives what is untold, which is then told. `isFirst` holds for one summary only. */
+  tell(withSummary: boolean): { findings: Finding[]; isFirst: boolean } {
+    const { reported } = this.told;
+    const all = this.#ledger.ever.filter(({ code }) => !reported.includes(code)).map(asEnded);
+    const findings = withSummary ? all : this.untold;
+    const codes = [
+      ...reported,
+      ...findings.map(({ code }) => code),
+      ...(withSummary ? [SUMMARY] : []),
+    ];
+    this.told = { ...this.told, reported: [...new Set(codes)] };
+    return { findings, isFirst: !reported.includes(SUMMARY) };
+  }
+
+  /** All of `report` that takes no look at its tasks. */
+  outline(endedAt?: Date): JobReport {
+    const { lostCpuSeconds, dropped, ever } = this.#ledger;
+    const { usage, ...facts } = this.#facts;
+    return {
+      id: this.job.id,
+      running: !endedAt,
+      cpus: allocatedCpus(this.#lastKnown)?.toString() ?? this.earlier?.cpus,
+      ...facts,
+      ...this.#labels,
+      endedAt: endedAt?.toISOString(),
+      usage: usage && { ...usage, lostCpuSeconds },
+      lostCpuSeconds: usage && lostCpuSeconds,
+      findings: gravestFirst(endedAt ? ever.map(asEnded) : this.findings),
+      droppedFindings: endedAt && dropped > 0 ? dropped : undefined,
+    };
   }
 
   /** With `endedAt`, it holds every finding that the job ever had. */
@@ -109,21 +213,13 @@ export class JobRecord {
       const now = live.find(({ name, tasks }) => name === fullest.name && tasks.some(isRunning));
       return reportStep(now ?? fullest, now !== undefined);
     });
-    const { cpus, abstractCpus } = reportCpus(machine, allocatedCpus(this.#lastKnown));
+    const { abstractCpus } = reportCpus(machine, allocatedCpus(this.#lastKnown));
     const gpus = gpusOfJob(this.#lastKnown).map((gpu) => gpu.id);
     return {
-      id: this.job.id,
-      running: !endedAt,
-      cpus: cpus ?? earlier?.cpus,
+      ...this.outline(endedAt),
       abstractCpus: abstractCpus ?? earlier?.abstractCpus,
       gpus: gpus.length > 0 ? gpus : (earlier?.gpus ?? []),
-      uid: this.#uid,
-      restarts: this.#restarts,
-      endedAt: endedAt?.toISOString(),
-      repairs: this.#repairs,
       steps: mergeSteps(earlier?.steps ?? [], steps),
-      findings: gravestFirst(endedAt ? [...this.#everRaised.values()] : this.findings),
-      droppedFindings: endedAt && this.#droppedFindings > 0 ? this.#droppedFindings : undefined,
     };
   }
 
@@ -139,12 +235,14 @@ function fuller(earlier: ObservedStep, later: ObservedStep): ObservedStep {
   const running = (step: ObservedStep) => rowsOf(step).filter(isRunning).length;
   const isLater = running(later) >= running(earlier) && later.tasks.length > 0;
   const [best, other] = isLater ? [later, earlier] : [earlier, later];
-  const told = (task: ObservedTask) =>
-    task.note !== undefined || task.intent?.source === 'affinityd';
   const idOf = ({ localId, rank }: ObservedTask) => (rank ? `rank ${rank.id}` : localId);
-  const toldIds = new Set(best.tasks.filter(told).map(idOf));
-  const missed = other.tasks.filter((task) => told(task) && !toldIds.has(idOf(task)));
+  const toldIds = new Set(best.tasks.filter(hasCalled).map(idOf));
+  const missed = other.tasks.filter((task) => hasCalled(task) && !toldIds.has(idOf(task)));
   if (missed.length === 0) return best;
   const missedPids = new Set(missed.map((task) => task.pid));
   return { ...best, tasks: [...best.tasks.filter(({ pid }) => !missedPids.has(pid)), ...missed] };
+}
+
+function hasCalled({ note, intent }: ObservedTask): boolean {
+  return note !== undefined || intent?.source === 'affinityd';
 }

@@ -4,6 +4,7 @@ import type { CpuSet } from '../ids/ids.ts';
 import { oneOf } from '../schema.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { FINDING_CODES, SEVERITIES } from './finding.ts';
+import { LabelsSchema } from './job-labels.ts';
 import { NoteSchema } from './note.ts';
 import { allocatedCpus, cpusOfGroups, rowsOf, straysOf, threadCount } from './observed.ts';
 import type { ObservedStep, ObservedTask } from './observed.ts';
@@ -13,6 +14,11 @@ export const FindingSchema = Type.Object({
   severity: oneOf(SEVERITIES),
   message: Type.String(),
   fix: Type.String(),
+  nextTime: Type.Optional(
+    Type.String({ description: 'For the next run, where fix acts on this one' }),
+  ),
+  seconds: Type.Optional(Type.Number({ description: 'How long it has held' })),
+  lostCpuSeconds: Type.Optional(Type.Number({ description: 'Absent where it cannot be priced' })),
   details: Type.Optional(
     Type.Record(Type.String(), Type.Union([Type.String(), Type.Number(), Type.Boolean()])),
   ),
@@ -49,6 +55,14 @@ const StepSchema = Type.Object({
   tasks: Type.Array(TaskSchema),
 });
 
+export const UsageSchema = Type.Object({
+  allocatedCpuSeconds: Type.Number(),
+  usedCpuSeconds: Type.Optional(Type.Number()),
+  lostCpuSeconds: Type.Number(),
+});
+
+export type Usage = Static<typeof UsageSchema>;
+
 /** What the API answers about a job, and what is kept of it after its end. */
 export const JobSchema = Type.Object({
   id: Type.String(),
@@ -57,7 +71,11 @@ export const JobSchema = Type.Object({
   abstractCpus: Type.Optional(Type.String()),
   gpus: Type.Optional(Type.Array(Type.String())),
   uid: Type.Optional(Type.Integer()),
+  ...LabelsSchema.properties,
+  startedAt: Type.Optional(Type.String()),
   endedAt: Type.Optional(Type.String()),
+  usage: Type.Optional(UsageSchema),
+  lostCpuSeconds: Type.Optional(Type.Number({ description: 'The same as in usage' })),
   repairs: Type.Optional(Type.Integer()),
   steps: Type.Optional(
     Type.Array(StepSchema, { description: "Only for the job's owner and root" }),
@@ -120,7 +138,9 @@ export function isOwner(viewer: Viewer, job: { readonly uid?: number | undefined
 /** Others learn which CPUs a job has, as scontrol would tell them. Monitoring gets findings too. */
 export function asSeenBy(viewer: Viewer, job: JobReport): JobReport {
   if (isOwner(viewer, job)) return job;
-  const { id, running, cpus, abstractCpus, endedAt, repairs, findings, droppedFindings } = job;
-  const summary = { id, running, cpus, abstractCpus, endedAt };
-  return viewer === 'monitoring' ? { ...summary, repairs, findings, droppedFindings } : summary;
+  const { id, squeueId, running, cpus, abstractCpus, endedAt } = job;
+  const summary = { id, squeueId, running, cpus, abstractCpus, endedAt };
+  if (viewer !== 'monitoring') return summary;
+  const { repairs, findings, droppedFindings, startedAt, usage, lostCpuSeconds } = job;
+  return { ...summary, repairs, findings, droppedFindings, startedAt, usage, lostCpuSeconds };
 }

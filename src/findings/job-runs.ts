@@ -1,6 +1,6 @@
 /** Joins the reports of one job id: stretches of one run, and runs after a requeue. */
-import { keepGravest } from './finding-history.ts';
-import type { JobReport, StepReport } from './job-report.ts';
+import { keepGravest, keyOf } from './finding-history.ts';
+import type { JobReport, StepReport, Usage } from './job-report.ts';
 
 /** Of those that have ended. A job may run a hundred thousand. */
 export const KEPT_STEPS = 8;
@@ -16,11 +16,26 @@ export function mergeReports(earlier: JobReport | undefined, later: JobReport): 
       earlierRuns: [...earlierRuns, { endedAt, cpus, findings }].slice(-KEPT_RUNS),
     };
   }
-  const { kept, dropped } = keepGravest([...(earlier.findings ?? []), ...(later.findings ?? [])]);
+  const before = new Map(earlier.findings?.map((finding) => [keyOf(finding), finding]));
+  const again = (later.findings ?? []).map((finding) => {
+    const { seconds, lostCpuSeconds } = before.get(keyOf(finding)) ?? {};
+    return {
+      ...finding,
+      seconds: add(seconds, finding.seconds),
+      lostCpuSeconds: add(lostCpuSeconds, finding.lostCpuSeconds),
+    };
+  });
+  const { kept, dropped } = keepGravest([...before.values(), ...again]);
   const droppedFindings = dropped + (earlier.droppedFindings ?? 0) + (later.droppedFindings ?? 0);
+  const usage = addUsage(earlier.usage, later.usage);
+  const { squeueId, user, account, partition } = earlier;
   return {
+    ...{ squeueId, user, account, partition },
     ...later,
     uid: earlier.uid,
+    startedAt: earlier.startedAt ?? later.startedAt,
+    usage,
+    lostCpuSeconds: usage?.lostCpuSeconds,
     cpus: later.cpus ?? earlier.cpus,
     abstractCpus: later.abstractCpus ?? earlier.abstractCpus,
     restarts: later.restarts ?? earlier.restarts,
@@ -30,6 +45,19 @@ export function mergeReports(earlier: JobReport | undefined, later: JobReport): 
     droppedFindings: droppedFindings > 0 ? droppedFindings : undefined,
     earlierRuns: earlier.earlierRuns,
   };
+}
+
+function addUsage(a: Usage | undefined, b: Usage | undefined): Usage | undefined {
+  if (!a || !b) return a ?? b;
+  return {
+    allocatedCpuSeconds: a.allocatedCpuSeconds + b.allocatedCpuSeconds,
+    usedCpuSeconds: add(a.usedCpuSeconds, b.usedCpuSeconds),
+    lostCpuSeconds: a.lostCpuSeconds + b.lostCpuSeconds,
+  };
+}
+
+function add(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined ? b : a + (b ?? 0);
 }
 
 /** Of two views of a step the later wins, unless its tasks had gone by then. */

@@ -1,12 +1,19 @@
 import { sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet, NumaId } from '../ids/ids.ts';
+import type { CpuSet, NumaId, NumaSet } from '../ids/ids.ts';
 import { deviceMemory, localMemory, type Topology } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
 
 /** Less than this mostly fits in the caches. */
 export const NOTABLE_MIB = 64;
 const MOSTLY = 0.5;
+
+/** Only srun's tasks take a spec by themselves. */
+const KEEP_LOCAL = {
+  srun: () => 'add mem_local to the spec',
+  launcher: () => 'affinity-rank --bind auto,mem_local ...',
+  script: (local: NumaSet) => `numactl --preferred=${local.ids[0] ?? 0} ...`,
+};
 
 /**
  * MiB on each node, from /proc/PID/numa_maps. Files are left out, as their pages are shared and
@@ -27,7 +34,11 @@ export function parseNumaMaps(text: string): Map<NumaId, number> {
 
 export function remoteMemoryFinding(
   topology: Topology,
-  { pid, cpus }: { pid: number; cpus: CpuSet },
+  {
+    pid,
+    cpus,
+    startedBy = 'srun',
+  }: { pid: number; cpus: CpuSet; startedBy?: keyof typeof KEEP_LOCAL },
   mebibytes: ReadonlyMap<NumaId, number>,
 ): Finding | undefined {
   const local = localMemory(topology, cpus);
@@ -41,7 +52,8 @@ export function remoteMemoryFinding(
     code: 'memory-remote',
     severity: 'warning',
     message: `Process ${pid} runs on NUMA node ${local}, but ${remoteMiB} of its ${totalMiB} MiB are on node ${nodes}.`,
-    fix: `migratepages ${pid} ${nodes} ${local}   # next time: add mem_local to the spec`,
+    fix: `migratepages ${pid} ${nodes} ${local}   # next time: ${KEEP_LOCAL[startedBy](local)}`,
+    nextTime: KEEP_LOCAL[startedBy](local),
     details: { pid, local: String(local), remote: String(nodes), remoteMiB, totalMiB },
   };
 }

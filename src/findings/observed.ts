@@ -4,6 +4,7 @@ import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, NumaSet } from '../ids/ids.ts';
 import type { RankNumber } from '../slurm/rank.ts';
 import type { Gpu } from '../topology/devices.ts';
+import type { Labels } from './job-labels.ts';
 import type { Note } from './note.ts';
 
 /** Threads that have the same affinity mask. */
@@ -36,6 +37,11 @@ export interface ObservedTask {
   readonly rank?: RankNumber | undefined;
   /** What became of its request, where that bound nothing. */
   readonly note?: Note | undefined;
+  /** These come from its variables. */
+  readonly labels?: Labels | undefined;
+  readonly hasTerminal?: boolean | undefined;
+  readonly pinsOpenMp?: boolean | undefined;
+  readonly wantsNoReport?: boolean | undefined;
   /** How often its job has been requeued. */
   readonly restarts?: number | undefined;
   /** Empty once it has exited. */
@@ -70,6 +76,7 @@ export interface ObservedJob extends Allocation {
   /** False for a job that came and went since the last audit. */
   readonly present: boolean;
   /** As the Prolog registered them. */
+  readonly labels?: Labels | undefined;
   readonly gpus?: readonly Gpu[] | undefined;
   readonly steps: readonly ObservedStep[];
 }

@@ -5,7 +5,7 @@ import type { Machine } from '../slurm/machine.ts';
 import type { SlurmVersion } from '../slurm/version.ts';
 import { coresWithin, localMemory, type Topology } from '../topology/topology.ts';
 import type { Finding } from './finding.ts';
-import { allocatedCpus, rowsOf, threadCount } from './observed.ts';
+import { allocatedCpus, cpusOfGroups, rowsOf, threadCount } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from './observed.ts';
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
@@ -27,6 +27,8 @@ export interface Pile {
   readonly threads: readonly BusyThread[];
   readonly cpus: CpuSet;
   readonly idle: CpuSet;
+  /** How many more CPUs they would keep busy if they were spread out. */
+  readonly lostCpus: number;
 }
 
 export function isLauncher(processName: string): boolean {
@@ -83,7 +85,15 @@ export function findPile(
     const index = idle.findIndex((core) => core.overlaps(thread.cpus));
     if (index >= 0) idle.splice(index, 1);
   }
-  return idle.length === 0 ? undefined : { threads: [...piled], cpus, idle: IdSet.union(idle) };
+  if (idle.length === 0) return undefined;
+  const room: CpuSet = IdSet.union(idle);
+  const wanted = sum([...piled].map(({ tid }) => demandOf(tid)));
+  return {
+    threads: [...piled],
+    cpus,
+    idle: room,
+    lostCpus: Math.max(0, Math.min(wanted - cpus.size, room.size)),
+  };
 }
 
 /** Tasks of one step, a busy thread each, exactly where they were put: someone asked for that. */
@@ -117,6 +127,7 @@ export function pileUpFinding({ topology, slurm }: Machine, job: ObservedJob, pi
     step: steps[0]?.name,
     message: `${threads.length} busy threads${whose} share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
     fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
+    nextTime,
     details: {
       threads: threads.length,
       cpus: String(cpus),
@@ -137,8 +148,22 @@ function ranksIn({ threads }: Pile): IdSet<number> {
   );
 }
 
+/** In ranks or tasks that all had the same, wider CPUs to choose from. */
+function arePinnedByOpenMp(threads: readonly BusyThread[], piledOn: CpuSet): boolean {
+  const owners = threads.map(({ tid, step, task }) => {
+    const owns = ({ groups }: ObservedTask) => groups.some(({ tids }) => tids.includes(tid));
+    const had =
+      task.intent?.cpus ??
+      (step.unboundRanks?.length ? cpusOfGroups(task.groups) : allocatedCpus(step));
+    return { row: step.unboundRanks?.find(owns) ?? task, had };
+  });
+  const isPinned = ({ row, had }: (typeof owners)[number]) =>
+    row.pinsOpenMp && (had?.size ?? 0) > piledOn.size;
+  return new Set(owners.map(({ row }) => row)).size > 1 && owners.every(isPinned);
+}
+
 function explain(
-  { threads, idle }: Pile,
+  { threads, idle, cpus }: Pile,
   steps: readonly ObservedStep[],
   mendable: boolean,
   version: SlurmVersion,
@@ -165,13 +190,21 @@ function explain(
       nextTime: 'srun --exact ...',
     };
   }
-  if (threads.some(({ task }) => isLauncher(task.name))) {
+  if (arePinnedByOpenMp(threads, cpus)) {
+    return {
+      cause:
+        'Likely cause: each of several unbound ranks let OpenMP pin its threads, and all chose the same CPUs.',
+      nextTime: 'unset OMP_PROC_BIND OMP_PLACES',
+    };
+  }
+  const isNarrow = (task: ObservedTask) => cpusOfGroups(task.groups).size <= cpus.size;
+  if (threads.some(({ task }) => isLauncher(task.name) && isNarrow(task))) {
     return {
       cause: "Likely cause: the ranks inherited their MPI launcher's binding.",
       nextTime: 'srun --cpu-bind=none ..., or export SLURM_CPU_BIND=none before mpirun',
     };
   }
-  if (threads.every(({ task, cpus }) => task.intent?.cpus.equals(cpus))) {
+  if (threads.every((thread) => thread.task.intent?.cpus.equals(thread.cpus))) {
     return {
       cause: "Likely cause: workers inherited their task's binding, which is too narrow for them.",
       nextTime: `srun --cpu-bind=none ..., or --cpus-per-task=${threads.length}`,

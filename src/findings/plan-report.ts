@@ -44,7 +44,7 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
   const layout = Layout.of(machine.topology);
   const findings = [
     imbalanceFinding(machine, cpus, () => tasks) ?? [],
-    gpusSplitFinding(machine, gpus) ?? [],
+    gpusSplitFinding(machine, gpus, cpus) ?? [],
     gpuFarFindings(machine, cpus, placed, result.gpuOrder ? undefined : gpus),
   ].flat();
   return {

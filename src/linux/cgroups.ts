@@ -53,6 +53,13 @@ export class Hierarchy {
     return /^(FROZEN|FREEZING|frozen 1)$/m.test(state ?? '');
   }
 
+  /** All that has run in it. On v1 only cpuacct's hierarchy knows. */
+  cpuSeconds(path: string): number | undefined {
+    const text = this.#read(path, this.version === 1 ? 'cpuacct.usage' : 'cpu.stat');
+    const count = /^(?:usage_usec )?(\d+)$/m.exec(text ?? '')?.[1];
+    return count === undefined ? undefined : Number(count) / (this.version === 1 ? 1e9 : 1e6);
+  }
+
   processes(path: string): number[] {
     return parseIds(this.#read(path, 'cgroup.procs') ?? '');
   }
@@ -88,6 +95,8 @@ export interface Hierarchies {
   readonly cpuset: Hierarchy;
   /** On v1, Slurm tracks jobs here even when it makes no cpusets. */
   readonly freezer: Hierarchy | undefined;
+  /** On v1, with jobacct_gather/cgroup, it counts their CPU time here. */
+  readonly cpuacct?: Hierarchy | undefined;
 }
 
 export function mountedHierarchies(kernel = LINUX): Hierarchies {
@@ -106,7 +115,7 @@ export function findHierarchies(mountinfo: string, kernel = LINUX): Hierarchies 
     return mount && new Hierarchy(kernel, 1, controller, mount.point, mount.root);
   };
   const cpuset = v1('cpuset');
-  if (cpuset) return { cpuset, freezer: v1('freezer') };
+  if (cpuset) return { cpuset, freezer: v1('freezer'), cpuacct: v1('cpuacct') };
   const unified = mounts.find((mount) => mount.type === 'cgroup2');
   return {
     cpuset: new Hierarchy(kernel, 2, '', unified?.point ?? '/sys/fs/cgroup', unified?.root),

@@ -18,6 +18,7 @@ export interface Location {
 export class SlurmCgroups {
   readonly cpusets: Hierarchy;
   readonly freezer: Hierarchy | undefined;
+  readonly #accounts: Hierarchy;
   readonly #idsBySluid = new Map<string, string>();
 
   constructor(
@@ -27,6 +28,7 @@ export class SlurmCgroups {
   ) {
     this.cpusets = hierarchies.cpuset;
     this.freezer = hierarchies.freezer;
+    this.#accounts = hierarchies.cpuacct ?? hierarchies.cpuset;
   }
 
   static discover(
@@ -52,6 +54,11 @@ export class SlurmCgroups {
 
   inode(path: string): number | undefined {
     return this.cpusets.inode(path) ?? this.freezer?.inode(path);
+  }
+
+  /** Undefined where no cgroup counts it. */
+  cpuSeconds(path: string): number | undefined {
+    return this.#accounts.cpuSeconds(path);
   }
 
   /** Whether Slurm has suspended the step. */

@@ -11,6 +11,7 @@ import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
 import { sharesCores } from '../slurm/site-facts.ts';
+import { scriptsOfKind, TASK_EPILOG } from '../slurm/site-scripts.ts';
 import { setting } from '../slurm/slurm-conf.ts';
 import { isExpected } from '../topology/devices.ts';
 import { sourcesIn } from './config-file.ts';
@@ -33,6 +34,8 @@ export interface NodeView extends Machine {
   readonly shape: Shape;
   /** Whether Slurm may give two jobs the same core. */
   readonly sharesCores: boolean;
+  /** Whether the hook is called when a task ends, and so can speak on its stderr. */
+  readonly hasTaskEpilog: boolean;
 }
 
 /** For each source of facts, what is wrong with it, if anything. */
@@ -168,6 +171,9 @@ export class LiveNode {
       cgroups: SlurmCgroups.discover(this.kernel, { base: this.config.cgroup.base, slice }),
       findings: [],
       shape: shapeOf(topology),
+      hasTaskEpilog: scriptsOfKind(wiring?.scripts ?? [], TASK_EPILOG, slurm.version).running.some(
+        (script) => script.callsHook,
+      ),
       sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName),
     };
     try {

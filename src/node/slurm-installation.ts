@@ -9,6 +9,7 @@ import { setting, type ConfFile, type SlurmFiles } from '../slurm/slurm-conf.ts'
 import { SlurmVersion } from '../slurm/version.ts';
 
 const VERSION_TIMEOUT_MS = 15_000;
+const NOTIFY_TIMEOUT_MS = 30_000;
 
 const USUAL_PREFIXES = ['/usr', '/usr/local', '/opt/slurm'];
 
@@ -52,6 +53,19 @@ export async function askVersion(slurmd: string): Promise<SlurmVersion> {
       `cannot learn Slurm's version from ${slurmd}: ${messageOf(error)}`,
     );
   }
+}
+
+/** Puts a line on a running batch job's stderr. It is a call to slurmctld. */
+export async function notifyThroughSlurm(job: string, text: string): Promise<void> {
+  const PATH = [process.env.PATH ?? [], USUAL_PREFIXES.map((prefix) => `${prefix}/bin`)]
+    .flat()
+    .join(delimiter);
+  const options = {
+    timeout: NOTIFY_TIMEOUT_MS,
+    killSignal: 'SIGKILL',
+    env: { ...process.env, PATH },
+  } as const;
+  await promisify(execFile)('scontrol', ['notify', job, text], options);
 }
 
 /** The names by which slurm.conf may know this host. */

@@ -43,5 +43,18 @@ export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): O
   const { pid, groups, details = {} } = seen;
   const { name = '', uid, localId, cpusPerTask, restarts, gpuVariables: variables } = details;
   const gpus = variables ? visibleGpus(node, { variables, underSlurm }).map(({ gpu }) => gpu) : [];
-  return { pid, uid, name, localId, cpusPerTask, restarts, groups, gpus, intent: undefined };
+  // Before its exec, a task still has the name of what forked it.
+  const own = name === 'slurmstepd' ? '' : name;
+  return {
+    ...details.traits,
+    pid,
+    uid,
+    name: own,
+    localId,
+    cpusPerTask,
+    restarts,
+    groups,
+    gpus,
+    intent: undefined,
+  };
 }

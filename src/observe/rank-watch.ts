@@ -13,6 +13,7 @@ import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { claimsIn } from '../slurm/rank.ts';
 import type { Environment } from '../slurm/task-environment.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
+import type { ScriptRequests } from './script-requests.ts';
 
 /** Up to this many new ids are tried one by one, which costs less than listing /proc. */
 const MAX_PROBED = 64;
@@ -31,8 +32,10 @@ interface Parts {
   readonly kernel: Kernel;
   readonly slowReads: SlowReads;
   readonly lineage: RankLineage;
+  readonly requests: ScriptRequests;
   readonly log: ThrottledLog;
-  readonly onFound: (rank: FoundRank) => Promise<unknown>;
+  /** Says whether anyone has asked for the rank to be bound. */
+  readonly onFound: (rank: FoundRank) => Promise<boolean>;
 }
 
 /**
@@ -131,13 +134,16 @@ export class RankWatch {
       !this.#isClosed && isAlive(kernel, process) ? readStatus(kernel, pid)?.uid : undefined;
     if (uid === undefined) return true;
     const variables = await slowReads.variables(uid, pid);
+    const { job, name } = cgroups.layout.stepOf(step) ?? {};
+    if (variables && job && name === 'batch') this.parts.requests.note(job.path, variables);
     if (!variables || claimsIn(variables).length === 0) return false;
     const lineage = await this.parts.lineage.trace(cgroups, pid, variables);
     if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
     const rank = { ...process, uid, step, lineage, variables };
     this.#ranks.set(pid, rank);
     this.revision++;
-    await onFound(rank);
+    const isTakenUp = await onFound(rank);
+    if (job && !isTakenUp) this.parts.requests.note(job.path, variables, true);
     return true;
   }
 }

@@ -1,4 +1,6 @@
 import { groupBy } from '../collections.ts';
+import { labelsIn } from '../findings/job-labels.ts';
+import type { ObservedTask } from '../findings/observed.ts';
 import { isLauncher } from '../findings/pile-up.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Kernel } from '../linux/kernel.ts';
@@ -21,6 +23,7 @@ export interface Details {
   /** Where we or Slurm bound it at its launch. */
   readonly exportedCpus?: CpuSet | undefined;
   readonly slurmCpus?: CpuSet | undefined;
+  readonly traits?: Pick<ObservedTask, 'labels' | 'hasTerminal' | 'pinsOpenMp' | 'wantsNoReport'>;
   /** Undefined where it has none. */
   readonly gpuVariables?: Environment | undefined;
 }
@@ -99,5 +102,12 @@ function factsIn(variables: Environment, name: string): Partial<Details> {
   const slurmCpus = launches ? undefined : environment.slurmBinding(localId);
   const restarts =
     Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
-  return { localId, cpusPerTask, restarts, exportedCpus, slurmCpus, gpuVariables };
+  const { OMP_PROC_BIND: pins = variables.OMP_PLACES ?? 'false' } = variables;
+  const traits = {
+    labels: labelsIn(variables),
+    hasTerminal: variables.SLURM_PTY_PORT !== undefined,
+    pinsOpenMp: !/^(false)?$/i.test(pins),
+    wantsNoReport: variables.SLURM_AFFINITY_REPORT === 'never',
+  };
+  return { localId, cpusPerTask, restarts, traits, exportedCpus, slurmCpus, gpuVariables };
 }

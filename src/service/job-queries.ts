@@ -45,16 +45,31 @@ export class JobQueries {
     );
   }
 
-  async one(viewer: Viewer, id: string): Promise<JobReport> {
-    const { observer, records, turns } = this.parts;
-    const snapshot = await observer.look();
-    const report = await turns.take(uidOf(viewer), () => records.report(snapshot, id));
-    if (!report) throw new Problem('not-found', `this node knows no job ${quote(id)}`);
-    return asSeenBy(viewer, report);
+  async ended(viewer: Viewer): Promise<JobReport[]> {
+    const uid = viewer === 'monitoring' || viewer.uid === 0 ? undefined : viewer.uid;
+    return (await this.parts.records.ended(uid)).map((job) => asSeenBy(viewer, job));
   }
 
-  respread(viewer: Viewer, id: string): Promise<Move[]> {
+  /** Takes the ids that squeue shows. That of a step gives its job with only that step. */
+  async one(viewer: Viewer, shown: string): Promise<JobReport> {
+    const { observer, records, turns } = this.parts;
+    const [id = '', step] = shown.split('.');
+    const snapshot = await observer.look();
+    const report = await turns.take(uidOf(viewer), () =>
+      records.report(snapshot, records.idOf(id)),
+    );
+    if (!report) throw new Problem('not-found', `this node knows no job ${quote(id)}`);
+    if (step === undefined) return asSeenBy(viewer, report);
+    const steps = report.steps?.filter(({ name }) => name === step);
+    if (steps?.length === 0 && isOwner(viewer, report))
+      throw new Problem('not-found', `this node knows no step ${quote(shown)}`);
+    const findings = report.findings?.filter((finding) => (finding.step ?? step) === step);
+    return asSeenBy(viewer, { ...report, steps, findings });
+  }
+
+  respread(viewer: Viewer, shown: string): Promise<Move[]> {
     const { node, records, auditor, loop } = this.parts;
+    const id = records.idOf(shown.replace(/\..*/, ''));
     const find = () => {
       const record = records.all.find(({ job }) => job.id === id);
       if (!record) throw new Problem('not-found', `no job ${quote(id)} runs on this node`);

@@ -15,8 +15,12 @@ import { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
 import { LiveNode, type Health } from '../node/live-node.ts';
 import { NodeWatch } from '../node/node-watch.ts';
+import { notifyThroughSlurm } from '../node/slurm-installation.ts';
 import { Observer } from '../observe/observer.ts';
 import { RankWatch, type FoundRank } from '../observe/rank-watch.ts';
+import { ScriptRequests } from '../observe/script-requests.ts';
+import { Notifier } from '../report/notifier.ts';
+import { Reporter } from '../report/reporter.ts';
 import { ThrottledLog } from '../throttled-log.ts';
 import { JobQueries } from './job-queries.ts';
 import { openStateFolder } from './state-folder.ts';
@@ -30,7 +34,12 @@ const RANK_SCAN_MS = 1000;
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
 /** Puts the daemon's working parts together, with no HTTP in them. */
-export async function openServices(first: Config, kernel: Kernel, log: Log) {
+export async function openServices(
+  first: Config,
+  kernel: Kernel,
+  log: Log,
+  notifyJob = notifyThroughSlurm,
+) {
   const { clock } = kernel;
   let settings = first;
   const config = () => settings;
@@ -38,11 +47,15 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
   const loop: AuditLoop = new AuditLoop({
     clock,
     log: throttled,
-    audit: () => {
+    audit: async () => {
       node.current(UNASKED_AGE_MS).catch((err: unknown) => {
         throttled.write('error', {}, { err }, 'cannot read the node');
       });
-      return auditor.audit();
+      const failures = await auditor.audit();
+      requests.keepOnly(observer.cgroups.jobs);
+      reporter.updateFlags();
+      notifier.notifyOne();
+      return failures;
     },
     hasWork: () => records.all.length + intents.size + notes.size > 0 || observer.cgroups.isStale,
     intervalMs: () => settings.audit.interval * 1000,
@@ -64,7 +77,14 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
   const { intents, notes, allocations, records } = state;
   const shared = { kernel, slowReads: new SlowReads(kernel), node, intents, notes, allocations };
   const lineage = new RankLineage(shared.slowReads);
-  const ranks = new RankWatch({ ...shared, lineage, log: throttled, onFound: bindFoundRank });
+  const requests = new ScriptRequests();
+  const ranks = new RankWatch({
+    ...shared,
+    lineage,
+    requests,
+    log: throttled,
+    onFound: bindFoundRank,
+  });
   const observer: Observer = new Observer({ ...shared, ranks }, wake);
   const auditor = new Auditor({ ...shared, observer, records, config, log, throttled });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
@@ -78,6 +98,8 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
     policy: () => settings.binding,
   });
   const launchLog = new LaunchLog(notes, log, throttled);
+  const reporter = new Reporter({ node, records, auditor, loop, requests, config, throttled });
+  const notifier = new Notifier({ clock, records, config, throttled, notifyJob });
   const watch = new NodeWatch(node, state.shapes);
 
   async function launch(
@@ -91,12 +113,18 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
   }
 
   /** As if it had called by itself, with no more rights than its user's. */
-  async function bindFoundRank(rank: FoundRank): Promise<void> {
+  async function bindFoundRank(rank: FoundRank): Promise<boolean> {
     const { pid, uid, startTime, variables: env } = rank;
-    const ownPid = readStatus(kernel, pid)?.namespacePids.at(-1);
+    const status = readStatus(kernel, pid);
+    const ownPid = status?.namespacePids.at(-1);
     const hasCalled = [intents, notes].some((store) => store.get(pid)?.startTime === startTime);
-    if (hasCalled || ownPid === undefined) return;
-    await launch({ pid, uid, hungUp: () => false }, { pid: ownPid, env, rank: true }, rank);
+    if (hasCalled || ownPid === undefined || status?.name === 'affinity-rank') return true;
+    const { result } = await launch(
+      { pid, uid, hungUp: () => false },
+      { pid: ownPid, env, rank: true },
+      rank,
+    );
+    return result !== 'left_alone';
   }
 
   intents.recover(node.view.cgroups, log);
@@ -115,6 +143,7 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
     auditor,
     records,
     registrar,
+    reporter,
     jobs: new JobQueries({ node, observer, records, auditor, loop, turns }),
 
     launch,
@@ -143,6 +172,7 @@ export async function openServices(first: Config, kernel: Kernel, log: Log) {
       await node.reload(next);
       settings = next;
       watch.accept();
+      reporter.updateFlags();
     },
 
     async close(): Promise<void> {

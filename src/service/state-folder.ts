@@ -3,6 +3,7 @@ import { Allocations, reviveAllocation } from '../allocations/allocations.ts';
 import { Checkpoints } from '../audit/checkpoints.ts';
 import { History } from '../audit/history.ts';
 import { JobRecords } from '../audit/job-records.ts';
+import { RecentJobs, reviveSummary } from '../audit/recent-jobs.ts';
 import { Intents, reviveIntent } from '../enforce/intents.ts';
 import { Notes, reviveNote } from '../launch/notes.ts';
 import type { Kernel } from '../linux/kernel.ts';
@@ -29,10 +30,18 @@ export async function openStateFolder(folder: string, { kernel, log, throttled, 
   const notes = ofThisBoot('notes.jsonl', reviveNote);
   const allocations = ofThisBoot('allocations.jsonl', reviveAllocation);
   const shapes = new Journal({ file: join(folder, 'node.jsonl'), revive: reviveShape, log });
-  const journals = [intents, notes, allocations, shapes];
+  const recent = new Journal({ file: join(folder, 'recent.jsonl'), revive: reviveSummary, log });
+  const journals = [intents, notes, allocations, shapes, recent];
   const history = new History(join(folder, 'history'), throttled);
   const checkpoints = new Checkpoints(join(folder, 'running'), throttled);
-  const records = await JobRecords.open({ clock: kernel.clock, bootId, history, checkpoints, log });
+  const records = await JobRecords.open({
+    clock: kernel.clock,
+    bootId,
+    history,
+    checkpoints,
+    recent: new RecentJobs(recent, kernel.clock),
+    log,
+  });
   return {
     intents: new Intents(intents, onChange),
     notes: new Notes(notes, onChange),

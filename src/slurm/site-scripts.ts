@@ -22,9 +22,17 @@ export const TASK_PROLOG: ScriptKind = {
   takesGlobs: false,
 };
 
+export const TASK_EPILOG: ScriptKind = {
+  key: 'TaskEpilog',
+  role: 'task-epilog',
+  isInTask: false,
+  takesGlobs: false,
+};
+
 /** Every place in which the hook is called. `setup` and `check` know of no other list. */
 export const SCRIPT_KINDS: readonly ScriptKind[] = [
   TASK_PROLOG,
+  TASK_EPILOG,
   { key: 'Prolog', role: 'prolog', isInTask: false, takesGlobs: true, repeatsFrom: '24.05' },
   { key: 'Epilog', role: 'epilog', isInTask: false, takesGlobs: true, repeatsFrom: '24.05' },
 ];

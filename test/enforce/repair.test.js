@@ -139,7 +139,7 @@ describe('recovery', () => {
   test('forgets the intent of a pid that has gone to another process', async () => {
     const node = await fakeNode();
     const { pid } = await node.launch({ spec: 'no_env,repair,map_cpu:1' });
-    await dieBefore(node, pid, { startTime: 0 }, () => node.kernel.taskset(pid, '3'));
+    await dieBefore(node, pid, { startTime: -1 }, () => node.kernel.taskset(pid, '3'));
     expect((await node.job()).steps[0].tasks).toMatchObject([{ intended: undefined, actual: '3' }]);
   });
 });

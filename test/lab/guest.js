@@ -17,7 +17,7 @@ const INSTALL = `
   cd /mnt/payload
   cp -r usr/bin usr/local /usr/ && cp -r usr/lib/systemd /usr/lib/ && cp -r etc /
   mount -m --bind usr/lib/affinityd /usr/lib/affinityd
-  printf '%s=/usr/bin/affinity-hook\\n' TaskProlog Prolog Epilog >/etc/slurm/site.lines`;
+  printf '%s=/usr/bin/affinity-hook\\n' TaskProlog TaskEpilog Prolog Epilog >/etc/slurm/site.lines`;
 
 const LAUNCHER_DRIVE = [
   ...['-drive', `id=launchers,file=${LAUNCHER_DISK},format=raw,if=none,readonly=on`],

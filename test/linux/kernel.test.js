@@ -95,7 +95,7 @@ describe.runIf(B).each([
     expect(await proc.findProcesses(kernel, 'sh')).toContain(pid);
     const environ = [`/proc/${pid}/environ`];
     expect((await kernel.readInBackground(environ))[0].split('\0')).toContain('COLOUR=red');
-    expect([proc.isAlive(kernel, id), proc.isAlive(kernel, { pid, startTime: 0 })]).toEqual([
+    expect([proc.isAlive(kernel, id), proc.isAlive(kernel, { pid, startTime: -1 })]).toEqual([
       true,
       false,
     ]);

@@ -22,7 +22,6 @@ export class FakeKernel {
   #idleMs = new Map();
   #lastPid = 100;
   #inodes = 0;
-  #starts = 0;
 
   constructor(cpus = '0-7', mems = '0') {
     this.online = IdSet.parse(cpus);
@@ -59,7 +58,7 @@ export class FakeKernel {
     const { uid = 0, name = 'sh', cgroup = '/' } = { ...above?.process, ...given };
     const variables = { ...above?.process.env, ...env };
     const process = { uid, name, cgroup, ...given, pid, parent, env: variables };
-    process.startTime = ++this.#starts;
+    process.startTime = Math.floor(this.clock.time / 10);
     const wanted = cpus ? IdSet.parse(cpus) : above?.wanted;
     this.threads.set(pid, { tid: pid, process, wanted, busy, ranMs: 0, waitedMs: 0 });
     if (given.cgroup) this.#notify(cgroup, false, 'cgroup.procs');
@@ -206,6 +205,7 @@ export class FakeKernel {
     return {
       '/proc/self/mountinfo': `1 0 0:1 / ${MOUNT} rw - cgroup2 cgroup2 rw\n`,
       '/proc/sys/kernel/random/boot_id': `${this.bootId}\n`,
+      '/proc/uptime': `${this.clock.time / 1000} 0\n`,
       '/proc/loadavg': `0 0 0 1/1 ${this.#lastPid}\n`,
       '/proc/stat': this.online.ids.map(ticks).join(''),
     }[path];

@@ -34,6 +34,7 @@ export async function fakeNode({ config = '', shape = '2x4x1', slurm = {}, ...ha
 
 class FakeNode {
   log = [];
+  notified = [];
   #stepds = new Map();
 
   constructor(kernel, folder) {
@@ -43,7 +44,7 @@ class FakeNode {
 
   settings(config = this.config) {
     this.config = config;
-    const paths = `state_dir = "${this.folder}/state"\ntopology.sysroot = "${this.folder}"`;
+    const paths = `socket = "${this.folder}/api.sock"\nstate_dir = "${this.folder}/state"\ntopology.sysroot = "${this.folder}"`;
     const version = config.includes('slurm.version') ? '' : 'slurm.version = "24.11.5"';
     return parseConfig(
       `${paths}\n${version}\nslurm.conf = "${this.folder}/slurm.conf"\n${config}`,
@@ -54,7 +55,9 @@ class FakeNode {
   async start(config) {
     const writer = (level) => [level, (fields, msg) => this.log.push({ level, msg, ...fields })];
     const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map(writer));
-    this.services = await openServices(this.settings(config), this.kernel, log);
+    this.services = await openServices(this.settings(config), this.kernel, log, async (...call) =>
+      this.notified.push(call),
+    );
   }
 
   async restart(meanwhile = () => undefined) {

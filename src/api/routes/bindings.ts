@@ -1,24 +1,27 @@
-import { Type } from '@sinclair/typebox';
-import { formatDirectives } from '../../binding/directives.ts';
+import { formatDirectives, formatRefusal } from '../../binding/directives.ts';
 import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, wantsDirectives } from '../caller.ts';
 import { problemAnswer } from '../errors.ts';
 import type { Metrics } from '../metrics.ts';
-import { BindingBody, BindingReply } from '../schemas.ts';
-
-const content = {
-  'application/json': { schema: BindingReply },
-  'text/plain': { schema: Type.String() },
-};
+import { BindingBody, BindingReply, textOr } from '../schemas.ts';
 
 export function bindingRoutes(api: Api, services: Services, metrics: Metrics): void {
-  const schema = { summary: 'Bind one task', body: BindingBody, response: { 200: { content } } };
+  const schema = {
+    summary: 'Bind one task',
+    body: BindingBody,
+    response: { 200: textOr(BindingReply) },
+  };
   api.post('/v1/bindings', { schema }, async (request, reply) => {
     const start = performance.now();
-    const { result, outcome, error } = await services.launch(callerOf(request), request.body);
+    const launched = await services.launch(callerOf(request), request.body);
+    const { result, outcome, error } = launched;
     metrics.countBinding(result, (performance.now() - start) / 1000);
-    if (!outcome) return problemAnswer(error, request, reply);
+    if (!outcome) {
+      const whole = problemAnswer(error, request, reply);
+      const lines = wantsDirectives(request) && services.reporter.refuse(launched, request.body);
+      return lines ? formatRefusal(lines) : whole;
+    }
     return wantsDirectives(request) ? formatDirectives(outcome) : outcome;
   });
 }

@@ -1,10 +1,20 @@
 import type { FastifyRequest } from 'fastify';
+import { formatDirectives } from '../../binding/directives.ts';
+import { LEFT_ALONE } from '../../binding/outcome.ts';
 import { JobSchema, type Viewer } from '../../findings/job-report.ts';
 import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
-import { callerOf, requireRoot } from '../caller.ts';
+import { callerOf, requireRoot, wantsDirectives } from '../caller.ts';
 import { FindingsReply, JobPath, JobsReply, NodeQuery, RegistrationBody } from '../schemas.ts';
-import { RegistrationReply, RespreadReply, SlurmJobPath } from '../schemas.ts';
+import {
+  HistoryReply,
+  textOr,
+  RegistrationReply,
+  ReportBody,
+  ReportReply,
+  RespreadReply,
+  SlurmJobPath,
+} from '../schemas.ts';
 
 export type ViewerOf = (request: FastifyRequest) => Viewer;
 
@@ -30,6 +40,17 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
   );
 
   api.get(
+    '/v1/history',
+    {
+      schema: {
+        summary: "The caller's last jobs that have ended",
+        response: { 200: HistoryReply },
+      },
+    },
+    async (request) => ({ jobs: await services.jobs.ended(viewerOf(request)) }),
+  );
+
+  api.get(
     '/v1/findings',
     {
       schema: {
@@ -45,7 +66,7 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
   );
 }
 
-export function jobChangeRoutes(api: Api, { jobs, registrar }: Services): void {
+export function jobChangeRoutes(api: Api, { jobs, registrar, reporter }: Services): void {
   const ofSlurmJob = { params: SlurmJobPath, querystring: NodeQuery };
 
   api.put(
@@ -79,6 +100,28 @@ export function jobChangeRoutes(api: Api, { jobs, registrar }: Services): void {
       requireRoot(request, "end a job's registration");
       registrar.forget(request.params.id, request.query.node);
       return { id: request.params.id };
+    },
+  );
+
+  api.post(
+    '/v1/jobs/:id/report',
+    {
+      schema: {
+        summary: "What a job is to be told at a task's end, which is then told (owner or root)",
+        params: SlurmJobPath,
+        body: ReportBody,
+        response: { 200: textOr(ReportReply) },
+      },
+    },
+    async (request) => {
+      const messages = await reporter.atTaskEnd(
+        callerOf(request),
+        request.params.id,
+        request.body.env,
+      );
+      return wantsDirectives(request)
+        ? formatDirectives({ ...LEFT_ALONE, messages })
+        : { messages };
     },
   );
 

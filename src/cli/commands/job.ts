@@ -1,5 +1,6 @@
 import { cyclic, groupBy } from '../../collections.ts';
 import type { Note } from '../../findings/note.ts';
+import { usageOf } from '../../findings/user-report.ts';
 import { IdSet, MAX_ID } from '../../ids/id-set.ts';
 import type { JobReport, StepReport } from '../../findings/job-report.ts';
 import type { Move } from '../../enforce/respread.ts';
@@ -14,7 +15,8 @@ interface Options extends OutputOptions {
 }
 
 export async function run(options: Options, [id = '']: string[]): Promise<void> {
-  if (!/^[\w-]{1,32}$/.test(id)) throw new Problem('bad-request', `${quote(id)} is not a job id`);
+  if (!/^[\w+-]{1,32}(\.\w{1,16})?$/.test(id))
+    throw new Problem('bad-request', `${quote(id)} is not a job id`);
   if (options.respread) {
     const result = await askDaemon<{ moves: Move[] }>('POST', `/v1/jobs/${id}/respread`);
     show(options, result, () =>
@@ -36,7 +38,9 @@ function describeJob(job: JobReport, width: number): string[] {
     ...(job.restarts ? [`requeued ${count(job.restarts, 'time')}`] : []),
     ...(repairs > 0 ? [count(repairs, 'repair')] : []),
   ];
-  const heading = wrap(`Job ${id}: ${facts.join(', ')}`, width);
+  const name = job.squeueId === undefined ? id : `${job.squeueId} (${id})`;
+  const usage = job.usage ? [`It ${usageOf(job)}.`] : [];
+  const heading = [...wrap(`Job ${name}: ${facts.join(', ')}`, width), ...usage];
   if (!steps) return [...heading, "Only the job's owner and root see more."];
   return [
     ...heading,

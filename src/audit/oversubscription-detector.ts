@@ -1,0 +1,82 @@
+import type { Suspicion } from '../findings/finding-ledger.ts';
+import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
+import { oversubscribedFinding, runnableThreads, type Load } from '../findings/oversubscribed.ts';
+import { within } from '../linux/clock.ts';
+import type { Kernel } from '../linux/kernel.ts';
+import { readStatus } from '../linux/procfs.ts';
+import type { SlowReads } from '../linux/slow-reads.ts';
+import { isResting, PerSnapshot, type Detector, type Round } from './detector.ts';
+import type { LoadProbe } from './load-probe.ts';
+
+/** A thread that waits at a barrier for part of the time must not hide the rest. */
+const TOLERANCE = 0.9;
+const PATIENCE_MS = 100;
+/** The processes behind more busy threads than this are estimated. */
+const MAX_TRACED = 256;
+
+interface Watch {
+  readonly at: number;
+  readonly innocentSince?: number | undefined;
+  readonly startedAt?: number | undefined;
+  readonly culprits?: Pick<Load, 'processes' | 'ompThreads'> | undefined;
+}
+
+/** Reads each thread's figures only for a job that has threads enough, and whose CPUs are all full. */
+export class OversubscriptionDetector implements Detector {
+  #previous = new Map<string, Watch>();
+  #watches = new Map<string, Watch>();
+  readonly #threads = new PerSnapshot<number>();
+
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly load: LoadProbe,
+    private readonly slowReads: SlowReads,
+  ) {}
+
+  begin(): void {
+    [this.#previous, this.#watches] = [this.#watches, new Map<string, Watch>()];
+  }
+
+  async detect(round: Round, job: ObservedJob): Promise<Suspicion[]> {
+    const { oversubscribed_ratio: ratio, oversubscribed_after: seconds } = round.settings;
+    const cpus = job.base === undefined ? undefined : allocatedCpus(job);
+    const threads = this.#threads.derive(round, job.key, () =>
+      threadCount(tasksOf(job).flatMap((task) => task.groups)),
+    );
+    if (!cpus || threads < ratio * cpus.size) return [];
+    if (!(await this.load.saturated()).contains(cpus)) return [];
+
+    const [last, at] = [this.#previous.get(job.key), this.kernel.clock.now()];
+    if (last && isResting(last.innocentSince, last.at, at)) {
+      this.#watches.set(job.key, last);
+      return [];
+    }
+    const demand = await this.load.demand(job);
+    if (!demand || runnableThreads(demand.shares) < TOLERANCE * ratio * cpus.size) {
+      this.#watches.set(job.key, { at, innocentSince: demand && (last?.innocentSince ?? at) });
+      return [];
+    }
+    const startedAt = last?.startedAt ?? Math.max(demand.from, at - round.settings.interval * 1000);
+    const hasLasted = at - startedAt >= seconds * 950;
+    const culprits =
+      last?.culprits ?? (hasLasted ? await this.#culprits(demand.shares) : undefined);
+    this.#watches.set(job.key, { at, startedAt, culprits });
+    if (!culprits) return [];
+    const load = { cpus: cpus.size, demand: demand.shares, ...culprits };
+    return [{ ...oversubscribedFinding(job, load), episode: { startedAt } }];
+  }
+
+  async #culprits(shares: Load['demand']): Promise<Watch['culprits']> {
+    const { kernel, slowReads } = this;
+    const busy = [...shares].filter(([, share]) => share >= 0.5).map(([tid]) => tid);
+    const traced = busy.slice(0, MAX_TRACED).flatMap((tid) => readStatus(kernel, tid) ?? []);
+    const [first] = traced;
+    const found = new Set(traced.map(({ pid }) => pid)).size;
+    const processes = Math.max(1, Math.round((found * busy.length) / Math.max(1, traced.length)));
+    const read =
+      first && slowReads.isFree(first.uid) ? slowReads.variables(first.uid, first.pid) : undefined;
+    const variables = read && (await within(kernel.clock, PATIENCE_MS, read));
+    const threads = /^\d{1,5}/.exec(variables?.OMP_NUM_THREADS ?? '')?.[0];
+    return { processes, ompThreads: threads === undefined ? undefined : Number(threads) };
+  }
+}

@@ -1,0 +1,43 @@
+import type { JobReport } from '../../findings/job-report.ts';
+import { cpuTime } from '../../findings/user-report.ts';
+import { printable } from '../../text.ts';
+import { askDaemon } from '../daemon-client.ts';
+import { show, table, type OutputOptions } from '../output.ts';
+
+export async function run(options: OutputOptions): Promise<void> {
+  const { jobs: running } = await askDaemon<{ jobs: JobReport[] }>('GET', '/v1/jobs');
+  const { jobs: ended } = await askDaemon<{ jobs: JobReport[] }>('GET', '/v1/history');
+  const jobs = [...running, ...ended].map((job) => ({ ...job, steps: undefined }));
+  const heading = ['job', 'user', 'ended', 'machine', 'used', 'lost', 'findings'];
+  show(options, { jobs }, () =>
+    jobs.length === 0 ? ['No jobs.'] : table([heading, ...jobs.map(rowOf)]),
+  );
+}
+
+function rowOf({
+  id,
+  squeueId,
+  user,
+  uid,
+  endedAt,
+  cpus,
+  usage,
+  findings = [],
+}: JobReport): string[] {
+  const {
+    allocatedCpuSeconds: allocated = 0,
+    usedCpuSeconds: used,
+    lostCpuSeconds: lost = 0,
+  } = usage ?? {};
+  return [
+    squeueId ?? id,
+    printable(user ?? String(uid ?? '-')),
+    endedAt?.replace(/\.\d+/, '') ?? 'running',
+    cpus ?? 'unknown',
+    used === undefined || allocated === 0
+      ? '-'
+      : `${Math.min(100, Math.round((100 * used) / allocated))}%`,
+    lost > 0 ? cpuTime(lost) : '-',
+    [...new Set(findings.map(({ code }) => code))].join(', ') || '-',
+  ];
+}

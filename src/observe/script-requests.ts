@@ -1,0 +1,37 @@
+import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
+import { clip } from '../text.ts';
+
+const MAX_SPEC = 4096;
+
+/** What a batch script has exported, which only its children show. */
+export interface ScriptRequest {
+  readonly spec?: string | undefined;
+  readonly report?: string | undefined;
+  /** Whether ranks carried `spec`, and did not ask by themselves. */
+  readonly reachedRanks?: boolean;
+}
+
+/** By the job's cgroup. */
+export class ScriptRequests {
+  readonly #jobs = new Map<string, ScriptRequest>();
+
+  of(job: string): ScriptRequest | undefined {
+    return this.#jobs.get(job);
+  }
+
+  note(job: string, variables: Environment, isUnboundRank = false): void {
+    const [known, { request }] = [this.#jobs.get(job), new TaskEnvironment(variables)];
+    const spec =
+      request === undefined || known?.reachedRanks ? known?.spec : clip(request, MAX_SPEC);
+    const report = variables.SLURM_AFFINITY_REPORT?.slice(0, 16) ?? known?.report;
+    const reachedRanks = known?.reachedRanks === true || (isUnboundRank && request !== undefined);
+    if (spec !== undefined || report !== undefined)
+      this.#jobs.set(job, { spec, report, reachedRanks });
+  }
+
+  keepOnly(jobs: readonly { readonly path: string }[]): void {
+    for (const job of this.#jobs.keys()) {
+      if (!jobs.some(({ path }) => path === job)) this.#jobs.delete(job);
+    }
+  }
+}
