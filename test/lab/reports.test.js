@@ -1,0 +1,110 @@
+// What reaches a user's own files. Each fault is staged, and then run again with its printed fix.
+import { describe, expect, test } from 'vitest';
+import { as, useGuest } from './guest.js';
+import { RELEASES } from './targets.js';
+
+const SETTINGS = [
+  'audit.oversubscribed_after = 6',
+  'audit.idle_after = 12',
+  'audit.interval = 1',
+  'audit.pile_up_after = 4',
+];
+const spin = (seconds, program = 'omp-spin') => `timeout ${seconds} ${program} >/dev/null 2>&1`;
+
+describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
+  const guest = useGuest(target, {
+    shape: '2x2x1',
+    order: 'linear',
+    setUp: `printf '%s\\n' ${SETTINGS.map((line) => `'${line}'`).join(' ')} >/etc/affinityd/affinityd.toml`,
+  });
+
+  const codesIn = (output) =>
+    [...output.matchAll(/^affinityd: ([a-z-]+)(?: \(.*?\))?:/gm)].map(([, code]) => code);
+  const fixIn = (output) => /Next time: (.*?)(   #.*)?$/m.exec(output)[1];
+
+  test('a typo is told once, on stderr', async () => {
+    const { stdout, stderr } = await guest.srun('atuo', '-n4 echo result');
+    expect([stdout, stderr.match(/did you mean "auto"\?/g).length]).toEqual(['', 1]);
+  });
+
+  test("a healthy job's file is untouched, unless it asks for a summary", async () => {
+    const script = `srun true; OMP_NUM_THREADS=2 ${spin(14)}; echo done`;
+    expect(await guest.sbatch('-c2', script)).toBe('done');
+    const output = await guest.sbatch(
+      '-c2 --array=5 --export=ALL,SLURM_AFFINITY_REPORT=always',
+      'sleep 2',
+    );
+    const [, id] = /^affinityd: Job (\d+_5) on node1 used \d+% .* No findings\.$/.exec(output);
+    expect(await guest.run(as('alice', `affinityctl job ${id}; affinityctl jobs`))).toMatch(
+      new RegExp(`^${id} +alice`, 'm'),
+    );
+  });
+
+  test('oversubscribed', async () => {
+    const workers = `${spin(14)} & ${spin(14)}; wait`;
+    const output = await guest.sbatch('-c2', `export OMP_NUM_THREADS=4; ${workers}`);
+    expect([codesIn(output), output.includes('OMP_NUM_THREADS=4 times 2 workers')], output).toEqual(
+      [['oversubscribed'], true],
+    );
+    expect(await guest.sbatch('-c2', `${fixIn(output)}; ${workers}`)).toBe('');
+  });
+
+  test('idle-cores', async () => {
+    const script = `OMP_NUM_THREADS=1 ${spin(18)}; :`;
+    const output = await guest.sbatch('-c4', script);
+    expect(codesIn(output), output).toEqual(['idle-cores']);
+    expect(await guest.sbatch(fixIn(output), script)).toBe('');
+  });
+
+  test("a pile-up of OpenMP's making in unbound ranks", async () => {
+    const script = (fix) =>
+      `export OMP_NUM_THREADS=1 OMP_PROC_BIND=close; ${fix}; mpirun.mpich -n 2 sh -c 'exec ${spin(14)}'; :`;
+    const output = await guest.sbatch('-n2 -m block:block', script(':'));
+    expect([codesIn(output), output.includes('OpenMP')], output).toEqual([['pile-up'], true]);
+    expect(await guest.sbatch('-n2 -m block:block', script(fixIn(output)))).toBe('');
+  });
+
+  test('a request before mpirun', async () => {
+    const mpirun = 'mpirun.mpich -n 2 sleep 4';
+    const output = await guest.sbatch('-n2', `export SLURM_AFFINITY_BIND=strict,cores; ${mpirun}`);
+    expect(codesIn(output), output).toEqual(['request-ignored']);
+    expect(await guest.sbatch('-n2', `${fixIn(output)}; ${mpirun}`)).toBe('');
+  });
+
+  test('memory-remote in a script', async () => {
+    const program = `OMP_NUM_THREADS=1 timeout 10`;
+    const output = await guest.sbatch(
+      '-c1',
+      `${program} numactl --preferred=1 omp-spin 80 >/dev/null; :`,
+    );
+    expect(codesIn(output), output).toEqual(['memory-remote']);
+    expect(
+      await guest.sbatch(
+        '-c1',
+        `${program} ${fixIn(output).replace('...', 'omp-spin 80')} >/dev/null; :`,
+      ),
+    ).toBe('');
+  });
+
+  test('a long job is warned while it runs', async () => {
+    await guest.configure(
+      [...SETTINGS, 'report.notify = true', 'report.notify_after = 1'].join('\n'),
+    );
+    const script = `OMP_NUM_THREADS=2 taskset -c 0 omp-spin >/dev/null &
+      until grep -q pile-up /tmp/sbatch.out || [ $((i += 1)) = 60 ]; do sleep 1; done; kill $!; echo last`;
+    expect(await guest.sbatch('-c2', script)).toMatch(/affinityd: pile-up.*--respread[^]*^last$/m);
+  });
+
+  test('on two nodes, the first tells all and the second a line', async () => {
+    await guest.configure(SETTINGS.join('\n'));
+    await guest.startTwoNodes();
+    const task = `sh -c 'OMP_NUM_THREADS=2 taskset -c $((2 * SLURM_NODEID)) ${spin(12)}; :'`;
+    const output = await guest.sbatch('-N2 --ntasks-per-node=1 -c4', `srun ${task}`);
+    expect(output.split('\n'), output).toEqual([
+      expect.stringMatching(/on node2 .*: pile-up/),
+      expect.stringContaining('on node1'),
+      expect.stringContaining('pile-up'),
+      expect.stringContaining('Next time'),
+    ]);
+  });
+});
