@@ -80,7 +80,10 @@ export const ConfigSchema = section({
     token_file: Type.Optional(path()),
     hosts: Type.Array(Type.String(), { default: [] }),
   }),
-  metrics: section({ job_labels: Type.Boolean({ default: true }) }),
+  metrics: section({
+    job_labels: Type.Boolean({ default: true }),
+    user_names: Type.Boolean({ default: true }),
+  }),
   audit: section({
     interval: seconds(2),
     pile_up_after: seconds(6),
@@ -109,6 +112,9 @@ export const ConfigSchema = section({
     default: oneOf(REPORT_MODES, { default: 'findings' }),
     notify: Type.Boolean({ default: false }),
     notify_after: seconds(600),
+    prometheus: Type.Optional(
+      Type.String({ pattern: '^https?://', description: 'a URL such as "http://prometheus:9090"' }),
+    ),
   }),
 });
 

@@ -1,13 +1,17 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Viewer } from '../findings/job-report.ts';
 import { RESULTS, type Launched } from '../launch/call.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
+import { usageSeries } from './usage-series.ts';
 
 const LATENCY_BUCKETS = [0.0005, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5];
 
 /** What /metrics serves: the requests counted here, and the series that each scrape reads. */
 export class Metrics {
   readonly registry = new Registry();
+  readonly #withOwners = new Registry();
+  readonly #withoutOwners = new Registry();
   readonly #results = new Counter({
     name: 'affinityd_bindings_total',
     help: 'Requests to bind a task.',
@@ -32,6 +36,15 @@ export class Metrics {
     this.#add(jobSeries(services));
     this.#add(perJobSeries(services));
     this.#add(daemonSeries(services));
+    this.#add(usageSeries(services, { withOwners: true }), this.#withOwners);
+    this.#add(usageSeries(services, { withOwners: false }), this.#withoutOwners);
+  }
+
+  /** Only root and the TCP listener learn whose each job is. */
+  async render(viewer: Viewer): Promise<string> {
+    const isTrusted = viewer === 'monitoring' || viewer.uid === 0;
+    const usage = isTrusted ? this.#withOwners : this.#withoutOwners;
+    return (await Promise.all([this.registry.metrics(), usage.metrics()])).join('\n');
   }
 
   countBinding(result: Launched['result'], seconds: number): void {
@@ -44,14 +57,14 @@ export class Metrics {
   };
 
   /** Each scrape starts afresh, so that a job's labels end with the job. */
-  #add(table: SeriesTable): void {
+  #add(table: SeriesTable, registry = this.registry): void {
     for (const [name, { help, labels: labelNames = [], read }] of Object.entries(table)) {
       const Kind = name.endsWith('_total') ? Counter : Gauge;
       const metric: Counter | Gauge = new Kind({
         name: `affinityd_${name}`,
         help,
         labelNames,
-        registers: [this.registry],
+        registers: [registry],
         collect: () => {
           metric.reset();
           const samples = read();

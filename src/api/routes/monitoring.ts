@@ -24,10 +24,10 @@ export function monitoringRoutes(
     '/metrics',
     { schema: { summary: 'Metrics for Prometheus', response: textReply('text/plain') } },
     async (request, reply) => {
-      const uid = uidOf(viewerOf(request));
+      const viewer = viewerOf(request);
       await services.refreshNode();
       void reply.type(metrics.registry.contentType);
-      return turns.take(uid, () => metrics.registry.metrics());
+      return turns.take(uidOf(viewer), () => metrics.render(viewer));
     },
   );
 
