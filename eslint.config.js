@@ -6,7 +6,17 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 /** The folders of src, each of which may import only from those before it. */
-const PURE = ['ids', 'topology', 'slurm', 'placement', 'binding', 'findings', 'checks', 'picture'];
+const PURE = [
+  'ids',
+  'topology',
+  'slurm',
+  'placement',
+  'binding',
+  'findings',
+  'checks',
+  'picture',
+  'prometheus',
+];
 const SYSTEM = ['linux', 'devices', 'state', 'node'];
 const DAEMON = ['enforce', 'allocations', 'launch', 'observe', 'audit', 'report', 'service'];
 const EDGES = ['api', 'cli'];

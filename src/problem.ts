@@ -23,6 +23,7 @@ export const PROBLEMS = {
   'kernel-refused': { status: 500, ...REFUSED },
   internal: { status: 500, ...UNUSABLE },
   'daemon-unreachable': { status: 503, ...UNUSABLE },
+  'prometheus-unreachable': { status: 503, ...UNUSABLE },
 } as const;
 
 export type ProblemCode = keyof typeof PROBLEMS;

@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_TASKS } from '../placement/step.ts';
 import { MAX_ID } from '../ids/id-set.ts';
+import { GROUPINGS } from '../prometheus/groupings.ts';
 import { ID_KINDS } from '../slurm/translate.ts';
 import { VERSION } from '../version.ts';
 
@@ -77,9 +78,25 @@ export function buildProgram(): Command {
     .addOption(svgOption())
     .addOption(new Option('--watch', 'draw it again every 2 seconds').conflicts('svg'));
 
-  command('job', "Show a job's tasks, intended beside actual.", () => import('./commands/job.ts'))
-    .argument('<id>', 'as squeue shows it, such as 12, 12_5, 14+1 or 5.2')
-    .option('--respread', "spread a pile-up over its step's CPUs");
+  asksPrometheus(
+    command(
+      'job',
+      "Show a job's tasks, intended beside actual.",
+      () => import('./commands/find-job.ts'),
+    )
+      .argument('<id>', 'as squeue shows it, such as 12, 12_5, 14+1 or 5.2')
+      .addOption(
+        new Option('--respread', "spread a pile-up over its step's CPUs").conflicts('prometheus'),
+      ),
+    '30d',
+  );
+
+  asksPrometheus(
+    command('report', "Rank what the cluster's jobs wasted.", () => import('./commands/report.ts'))
+      .addOption(new Option('--by <key>', 'what to rank').choices(GROUPINGS).default('user'))
+      .option('--csv', 'print CSV'),
+    '7d',
+  );
 
   command(
     'jobs',
@@ -131,6 +148,15 @@ export function buildProgram(): Command {
 
 function svgOption(): Option {
   return new Option('--svg', 'print a picture as SVG').conflicts('json');
+}
+
+function asksPrometheus(command: Command, since: string): Command {
+  return command
+    .optionsGroup('The whole cluster:')
+    .option('--prometheus [url]', 'ask Prometheus (default: report.prometheus in the config)')
+    .option('--since <span>', 'how far to look back, such as 90m, 12h or 7d', since)
+    .option('--until <time>', 'look back from this time, such as 2026-03-01T12:00Z')
+    .option('--config <file>', 'default: the installed affinityd.toml');
 }
 
 function describesStep(command: Command): Command {
