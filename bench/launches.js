@@ -64,6 +64,8 @@ export async function launches(rigs) {
       taskset: taskset({ rounds }),
       bare: (rig) => rig.launch(hook(rig), { ...bare, rounds }),
       true: (rig) => rig.launch(['/bin/true'], { rounds }),
+      epilog: (rig) =>
+        rig.launch([...hook(rig), 'task-epilog'], { rounds, env: { SLURM_JOB_ID: 1 } }),
       ...(hwloc && {
         hwloc: (rig) => bound(rig, [hwloc, '--pid', '%p', '--physical', `pu:${CPU}`], few),
       }),
@@ -78,6 +80,7 @@ export async function launches(rigs) {
   await fences(rigs);
   if (hwloc) await wrapper(first, hwloc);
   compare('A task with no request', time.nothing, '/bin/true', time.true, 1.5);
+  compare('The TaskEpilog of a healthy task', time.epilog, '/bin/true', time.true, 1.5);
 
   const many = { tasks: 256 };
   const burst = await race(rigs, 8, { ours: repair(many) }, { taskset: taskset(many) });

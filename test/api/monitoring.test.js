@@ -150,11 +150,13 @@ test('the OpenAPI document has every route, with its schemas', async () => {
     'get /metrics',
     'get /openapi.json',
     'get /v1/findings',
+    'get /v1/history',
     'get /v1/jobs',
     'get /v1/topology',
     'get /v1/translate',
     'get,put,delete /v1/jobs/{id}',
     'post /v1/bindings',
+    'post /v1/jobs/{id}/report',
     'post /v1/jobs/{id}/respread',
     'post /v1/plan',
   ]);

@@ -82,7 +82,7 @@ describe('repair', () => {
   });
 
   test('tasks that stray now and then get a finding and few lines, until they stop', async () => {
-    const node = await fakeNode();
+    const node = await fakeNode({ config: 'audit.ignore = ["idle-cores"]' });
     const tasks = await Promise.all(
       range(32).map((task) => node.launch({ spec: 'repair,map_cpu:1', task, tasks: 32 })),
     );

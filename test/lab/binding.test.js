@@ -66,12 +66,12 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 1, interleaved', (target) => {
     });
 
     test.runIf(canFence)('a GOMP_CPU_AFFINITY that leaves the fence is refused', async () => {
-      const { tasks, stdout } = await guest.srun(
+      const { tasks, stderr } = await guest.srun(
         'map_cpu:1,0',
         `${inJob} --export=ALL,GOMP_CPU_AFFINITY=0 where`,
       );
       expect(tasks).toEqual([]);
-      expect(stdout).toContain('GOMP_CPU_AFFINITY names CPU 0');
+      expect(stderr).toContain('GOMP_CPU_AFFINITY names CPU 0');
     });
 
     test.runIf(!canFence)(
@@ -86,9 +86,9 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 1, interleaved', (target) => {
     );
 
     test('--mem-bind=local is refused when the task would change NUMA node', async () => {
-      const { tasks, stdout } = await guest.srun('map_cpu:1,0', `${inJob} --mem-bind=local where`);
+      const { tasks, stderr } = await guest.srun('map_cpu:1,0', `${inJob} --mem-bind=local where`);
       expect(tasks).toEqual([]);
-      expect(stdout).toContain('add "mem_local"');
+      expect(stderr).toContain('add "mem_local"');
     });
 
     test("bob cannot bind alice's task", async () => {

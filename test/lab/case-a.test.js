@@ -26,9 +26,9 @@ describe.each(TARGETS)('Slurm $name: a map on two cores of 2 x 10 x 1', (target)
     expect(stdout).toContain('node1 task 1: machine CPU 1 (abstract 10)');
   });
 
-  test('the bare list fails both tasks, and suggests the numbering', async () => {
-    const { status, stdout, tasks } = await guest.srun('map_cpu:0,10', `${inJob} where`);
-    expect({ status, tasks }).toEqual({ status: 1, tasks: [] });
-    expect(stdout.match(/use: abstract,map_cpu:0,10/g)).toHaveLength(2);
+  test('the bare list fails both tasks, and suggests the numbering once', async () => {
+    const { status, stdout, stderr } = await guest.srun('map_cpu:0,10', `${inJob} where`);
+    expect({ status, stdout }).toEqual({ status: 1, stdout: '' });
+    expect(stderr.match(/use: abstract,map_cpu:0,10/g)).toHaveLength(1);
   });
 });

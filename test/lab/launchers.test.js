@@ -11,7 +11,7 @@ describe.runIf(LAUNCHERS.length > 0).each(RELEASES)('Slurm $name: real launchers
   /** Where the ranks ran. Each node has four CPUs, and the job a rank for each. */
   async function ranksOf({ mpirun }, nodes, request = '') {
     const output = await guest.sbatch(
-      `-N${nodes} --ntasks-per-node=4 -c1`,
+      `-N${nodes} --ntasks-per-node=4 -c1 --export=ALL,SLURM_AFFINITY_REPORT=never`,
       `${request} ${mpirun} -n ${4 * nodes} ${SHOW}`,
     );
     const ranks = tasksIn(output).tasks.map(({ node, cpus }) => `${node}:${cpus}`);

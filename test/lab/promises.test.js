@@ -24,7 +24,7 @@ describe.each(RELEASES.slice(-1))("Slurm $name: the first release's clients", (t
     copyFileSync(join(first, 'build/Release/affinity-hook'), join(guest.share, 'affinity-hook'));
     await guest.run(`
       install /lab/affinity.so /lab/affinity-hook /opt/
-      sed -i s,/usr/bin/,/opt/, /etc/slurm/site.lines; lab-slurm`);
+      sed -i -e /TaskEpilog/d -e s,/usr/bin/,/opt/, /etc/slurm/site.lines; lab-slurm`);
   });
 
   test('its hook binds and fences', async () => {

@@ -92,7 +92,7 @@ describe('a request that bound nothing', () => {
   test('before mpirun is told, and its fix binds the ranks', async () => {
     const run = async (spec) => {
       const node = await site();
-      const script = node.spawnTask({ step: 'batch' });
+      const script = node.spawnTask({ step: 'batch', name: 'bash' });
       const mpirun = node.kernel.spawn({ parent: script.pid, ...asked(spec) });
       const rank = node.kernel.spawn({
         parent: mpirun,
@@ -117,6 +117,7 @@ describe('a request that bound nothing', () => {
     const node = await site();
     const script = node.spawnTask({ step: 'batch', ...asked(spec) });
     if (hasStep) node.kernel.exit((await node.launch({ spec })).pid);
+    await node.pass(1);
     expect(await node.endTask(script)).toHaveLength(lines);
   });
 });
