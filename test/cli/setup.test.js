@@ -49,14 +49,14 @@ function site(lines, files = {}, version = undefined) {
   };
 }
 
-test('a bare site gets the hook in three places, and cpusets', async () => {
+test('a bare site gets the hook in four places, and cpusets', async () => {
   const { setup, follow, findings } = site(['TaskPlugin=task/none'], { 'cgroup.conf': '\n' });
   expect(await findings()).toMatchObject([{}, { fix: `TaskProlog=${HOOK}` }]);
   expect(await setup()).toMatchObject({
     commands: [],
     slurmConf: [
       'TaskPlugin=task/affinity,task/cgroup',
-      ...['TaskProlog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`),
+      ...['TaskProlog', 'TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`),
     ],
     cgroupConf: ['ConstrainCores=yes'],
   });
@@ -79,6 +79,7 @@ describe('where every Prolog line runs', () => {
     // A program that replaces all lines of each key must not lose any either.
     expect(slurmConf).toEqual([
       `TaskProlog=${HOOK}`,
+      `TaskEpilog=${HOOK}`,
       ...LINES.map((line) => line.replace('@', folder)),
       ...add,
     ]);
@@ -87,7 +88,7 @@ describe('where every Prolog line runs', () => {
   });
 
   test('the hook is found on any of them', async () => {
-    const lines = ['TaskProlog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`);
+    const lines = ['TaskProlog', 'TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`);
     expect((await site([...lines, ...LINES], {}, '24.11').setup()).slurmConf).toEqual([]);
   });
 });
@@ -128,7 +129,7 @@ describe.each(['23.11', undefined])('where one line may be all that runs (%s)', 
     const lines = ['SlurmctldParameters=enable_configless', 'Prolog=prolog.sh'];
     expect(await site(lines, { 'prolog.sh': says('a') }, version).setup()).toMatchObject({
       commands: [],
-      slurmConf: [`TaskProlog=${HOOK}`, `Epilog=${HOOK}`],
+      slurmConf: [`TaskProlog=${HOOK}`, `TaskEpilog=${HOOK}`, `Epilog=${HOOK}`],
       notes: [expect.stringContaining(`"${HOOK} prolog"`)],
     });
   });
@@ -146,7 +147,10 @@ test('a wrapper that cannot be read from here is never wrapped again', async () 
   const { commands, slurmConf } = await site([
     'TaskProlog=/nonexistent/affinity-task-prolog',
   ]).setup();
-  expect([commands, slurmConf]).toEqual([[], [`Prolog=${HOOK}`, `Epilog=${HOOK}`]]);
+  expect([commands, slurmConf]).toEqual([
+    [],
+    ['TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`),
+  ]);
 });
 
 describe('check sees, and setup mends', () => {

@@ -55,9 +55,9 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 1, interleaved', (target) => {
 
     test.runIf(canFence)('a fenced task cannot ask its way out', async () => {
       const again = `bash -c 'SLURM_AFFINITY_BIND=mask_cpu:3 affinity-hook task-prolog; exec where'`;
-      const { cpus, stdout } = await guest.srun('map_cpu:1,0', `${inJob} ${again}`);
+      const { cpus, stderr } = await guest.srun('map_cpu:1,0', `${inJob} ${again}`);
       expect(cpus).toEqual(['1', '0']);
-      expect(stdout).toContain('outside this step');
+      expect(stderr).toContain('outside this step');
     });
 
     test.runIf(canFence)('mem_local follows the CPUs', async () => {

@@ -96,9 +96,9 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
   });
 
   test('on two nodes, the first tells all and the second a line', async () => {
-    await guest.configure(SETTINGS.join('\n'));
+    await guest.configure([...SETTINGS, 'audit.ignore = ["idle-cores"]'].join('\n'));
     await guest.startTwoNodes();
-    const task = `sh -c 'OMP_NUM_THREADS=2 taskset -c $((2 * SLURM_NODEID)) ${spin(12)}; :'`;
+    const task = `sh -c 'OMP_NUM_THREADS=2 taskset -c $((2 * SLURM_NODEID)) ${spin(30)}; :'`;
     const output = await guest.sbatch('-N2 --ntasks-per-node=1 -c4', `srun ${task}`);
     expect(output.split('\n'), output).toEqual([
       expect.stringMatching(/on node2 .*: pile-up/),

@@ -2,6 +2,7 @@ import { reportPlan } from '../../findings/plan-report.ts';
 import { requireFewTasks } from '../../launch/launch-facts.ts';
 import type { Viewer } from '../../findings/job-report.ts';
 import type { NodeView } from '../../node/live-node.ts';
+import { Problem } from '../../problem.ts';
 import { uidOf } from '../../service/job-queries.ts';
 import type { Services } from '../../service/services.ts';
 import { reportTopology } from '../../slurm/topology-report.ts';
@@ -83,6 +84,8 @@ export function planRoute(api: Api, services: Services): void {
     },
     (request) =>
       withNode(services, callerOf(request), (node) => {
+        // A flood that has been dropped leaves thousands of these waiting for their turn.
+        if (request.socket.destroyed) throw new Problem('caller-gone', 'the caller has gone');
         requireFewTasks(node, request.body.tasks);
         return reportPlan(node, request.body);
       }),
