@@ -108,7 +108,7 @@ while True:
         PATH: `${TORCH_PREFIX}/bin:${BUILD}:${process.env.PATH}`,
         GLOO_SOCKET_IFNAME: 'lo',
       };
-      const { child, ranks } = await batch(
+      const { child, ranks, daemon } = await batch(
         `cd ${folder}; ${recipe.replace(/srun (-\S+ )*/, '')}`,
         env,
       );
@@ -123,6 +123,7 @@ while True:
       await expect
         .poll(ranks)
         .toMatchObject([A, B].map((actual, rank) => ({ rank, actual, hold: 'repair' })));
+      expect((await daemon.get('/v1/jobs/1')).findings).toEqual([]);
     },
     180_000,
   );

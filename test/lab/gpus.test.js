@@ -55,6 +55,13 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
       gpus: ['/dev/nvidia0', '/dev/nvidia3'],
       findings: [{ code: 'gpus-split', fix: '--gpus-per-socket=2 --sockets-per-node=1' }],
     });
+
+    const [{ fix }] = (await guest.job(id)).findings;
+    await guest.cancelJobs();
+    const next = await guest.allocate(`-n2 ${fix}`);
+    await guest.start(`srun --jobid=${next} -n2 ${WAIT}`, 2);
+    await guest.run('sleep 5');
+    expect(await guest.job(next)).toMatchObject({ gpus: { length: 2 }, findings: [] });
   });
 
   test.each(['yes', 'no'])(

@@ -1,5 +1,8 @@
 // What reaches a user's own files. Each fault is staged, and then run again with its printed fix.
+import { copyFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { range } from '../../src/collections.ts';
 import { as, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
@@ -38,6 +41,13 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
     expect(await guest.run(as('alice', `affinityctl job ${id}; affinityctl jobs`))).toMatch(
       new RegExp(`^${id} +alice`, 'm'),
     );
+  });
+
+  test('nor is that of a healthy make -j, or of MPI', async () => {
+    copyFileSync('/usr/bin/make', join(guest.share, 'make'));
+    const rules = `all: $(addprefix t,${range(24).join(' ')})\nt%%:; @timeout 2 sha1sum /dev/zero || :`;
+    const script = `printf '${rules}' | /lab/make -j4 -f -; ${spin(14, 'mpirun.mpich -n 4 mpi-spin')}; :`;
+    expect(await guest.sbatch('-n4', script)).toBe('');
   });
 
   test('oversubscribed', async () => {
