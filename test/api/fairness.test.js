@@ -83,7 +83,7 @@ test.runIf(IS_ROOT)("nor behind 120 tasks that waited for each other's GPUs", as
   );
   await expect.poll(answers, { interval: 5, timeout: 40_000 }).toBeGreaterThan(0);
   await launch();
-  expect(answers()).toBeLessThan(60);
+  expect(answers()).toBeLessThan(30);
 });
 
 test('answers that are not read count against their user', async () => {

@@ -57,7 +57,7 @@ describe.each(TARGETS)('Slurm $name on 2 x 2 x 2, interleaved', (target) => {
     });
     const step = '-n2 --cpu-bind=none where';
     expect((await guest.srun('map_cpu:4,0', step)).cpus).toEqual(['4', '0']);
-    expect((await guest.srun('map_cpu:0,7', step)).stderr).toContain('may only narrow');
+    expect((await guest.srun('map_cpu:0,7', step)).stdout).toContain('may only narrow');
     const batch = as(
       'alice',
       'SLURM_AFFINITY_BIND=map_cpu:4 sbatch -n2 -o /tmp/batch.out --wrap where',

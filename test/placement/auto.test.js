@@ -328,6 +328,15 @@ describe('variables', () => {
     expect(exported('auto,nic', 0, inherited).UCX_NET_DEVICES).toBe('mlx5_1:1');
   });
 
+  test('under no_env task i keeps device i, as it cannot be told a new order', () => {
+    const firstGpus = (spec) =>
+      reportPlan(node, { cpus: '4-7', tasks: 2, bind: spec, gpus: '0,1,2' }).tasks.map(
+        ({ gpus }) => gpus[0],
+      );
+    expect(firstGpus('auto')).toEqual([pciOf(1), pciOf(2)]);
+    expect(firstGpus('auto,no_env')).toEqual([pciOf(0), pciOf(1)]);
+  });
+
   test("a plan names each task's NIC", () => {
     const { tasks } = reportPlan(node, { cpus: '0-7', tasks: 2, bind: 'auto', gpus: '0,1' });
     expect(tasks.map((task) => task.nic)).toEqual(['mlx5_0', 'mlx5_1']);
