@@ -104,8 +104,9 @@ export class RankWatch {
       .map((back) => now - back)
       .filter((pid) => pid > 0 && isNew(pid))
       .reverse();
-    if (latest.length < MAX_PROBED && now >= (before ?? Infinity))
+    if (latest.length < MAX_PROBED && now >= (before ?? Infinity)) {
       return { candidates: latest, latest };
+    }
     const all = kernel.subfolders('/proc').map(Number);
     return { candidates: all.filter((pid) => pid > 0 && isNew(pid)), latest };
   }

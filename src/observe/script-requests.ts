@@ -25,8 +25,9 @@ export class ScriptRequests {
       request === undefined || known?.reachedRanks ? known?.spec : clip(request, MAX_SPEC);
     const report = variables.SLURM_AFFINITY_REPORT?.slice(0, 16) ?? known?.report;
     const reachedRanks = known?.reachedRanks === true || (isUnboundRank && request !== undefined);
-    if (spec !== undefined || report !== undefined)
+    if (spec !== undefined || report !== undefined) {
       this.#jobs.set(job, { spec, report, reachedRanks });
+    }
   }
 
   keepOnly(jobs: readonly { readonly path: string }[]): void {

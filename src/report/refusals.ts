@@ -23,8 +23,9 @@ export class Refusals {
   /** Keeps the first of its step. */
   add({ task, stepName, error }: Launched, context: { host: string; nodeId: number }): void {
     const path = task?.step;
-    if (!task || path === undefined || stepName === undefined || !(error instanceof Problem))
+    if (!task || path === undefined || stepName === undefined || !(error instanceof Problem)) {
       return;
+    }
     if (this.#steps.has(path)) return;
     const lines = refusalLines(
       clip(error.message, MAX_MESSAGE),

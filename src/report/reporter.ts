@@ -65,11 +65,13 @@ export class Reporter {
     const { task, stepName, error } = launched;
     if (!task || stepName === undefined || !isUsersMistake(error) || request.rank) return undefined;
     const isSruns = request.spec === undefined;
-    if (!isSruns || !(request.setsMemoryPolicy ?? this.parts.node.view.hasTaskEpilog))
+    if (!isSruns || !(request.setsMemoryPolicy ?? this.parts.node.view.hasTaskEpilog)) {
       return undefined;
+    }
     this.#refusals.add(launched, this.#placeOf(request.env ?? {}));
-    if (request.setsMemoryPolicy)
+    if (request.setsMemoryPolicy) {
       return this.#refusals.take(task.uid, task.job, stepName, task.step);
+    }
     this.#flags.raise(task.job);
     return [];
   }
@@ -139,8 +141,9 @@ export class Reporter {
           })
         : undefined;
     const { audit, binding, report } = config();
-    if (ignored && !binding.dry_run && !audit.ignore.includes('request-ignored'))
+    if (ignored && !binding.dry_run && !audit.ignore.includes('request-ignored')) {
       records.raise(key, ignored);
+    }
 
     const mode = modeIn(inScript?.report ?? variables.SLURM_AFFINITY_REPORT) ?? report.default;
     if (mode === 'never') return [];

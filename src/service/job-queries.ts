@@ -61,8 +61,9 @@ export class JobQueries {
     if (!report) throw new Problem('not-found', `this node knows no job ${quote(id)}`);
     if (step === undefined) return asSeenBy(viewer, report);
     const steps = report.steps?.filter(({ name }) => name === step);
-    if (steps?.length === 0 && isOwner(viewer, report))
+    if (steps?.length === 0 && isOwner(viewer, report)) {
       throw new Problem('not-found', `this node knows no step ${quote(shown)}`);
+    }
     const findings = report.findings?.filter((finding) => (finding.step ?? step) === step);
     return asSeenBy(viewer, { ...report, steps, findings });
   }

@@ -23,7 +23,7 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
 
   const codesIn = (output) =>
     [...output.matchAll(/^affinityd: ([a-z-]+)(?: \(.*?\))?:/gm)].map(([, code]) => code);
-  const fixIn = (output) => /Next time: (.*?)(   #.*)?$/m.exec(output)[1];
+  const fixIn = (output) => /Next time: (.*?)( {3}#.*)?$/m.exec(output)[1];
 
   test('a typo is told once, on stderr', async () => {
     const { stdout, stderr } = await guest.srun('atuo', '-n4 echo result');

@@ -170,8 +170,9 @@ describe('while a long job runs', () => {
   test('it is warned once for each finding, and the node at most once a minute', async () => {
     const node = await twoJobs('report.notify = true\nreport.notify_after = 100');
     const counts = [];
-    for (const seconds of [95, 30, 40, 200])
+    for (const seconds of [95, 30, 40, 200]) {
       counts.push((await node.pass(seconds), node.notified.length));
+    }
     await node.restart();
     await node.pass(100);
     expect([counts, node.notified.map(([job]) => job)]).toEqual([

@@ -15,8 +15,9 @@ interface Options extends OutputOptions {
 }
 
 export async function run(options: Options, [id = '']: string[]): Promise<void> {
-  if (!/^[\w+-]{1,32}(\.\w{1,16})?$/.test(id))
+  if (!/^[\w+-]{1,32}(\.\w{1,16})?$/.test(id)) {
     throw new Problem('bad-request', `${quote(id)} is not a job id`);
+  }
   if (options.respread) {
     const result = await askDaemon<{ moves: Move[] }>('POST', `/v1/jobs/${id}/respread`);
     show(options, result, () =>
