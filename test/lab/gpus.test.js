@@ -50,11 +50,12 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
     ]);
 
     await guest.start(`SLURM_AFFINITY_BIND=auto,one_gpu srun ${inJob} ${WAIT}`, 2);
-    await guest.run('sleep 5');
-    expect(await guest.job(id)).toMatchObject({
-      gpus: ['/dev/nvidia0', '/dev/nvidia3'],
-      findings: [{ code: 'gpus-split', fix: '--gpus-per-socket=2 --sockets-per-node=1' }],
-    });
+    await expect
+      .poll(() => guest.job(id))
+      .toMatchObject({
+        gpus: ['/dev/nvidia0', '/dev/nvidia3'],
+        findings: [{ code: 'gpus-split', fix: '--gpus-per-socket=2 --sockets-per-node=1' }],
+      });
 
     const [{ fix }] = (await guest.job(id)).findings;
     await guest.cancelJobs();
