@@ -12,7 +12,7 @@ import { parametersLine, socketModes } from './socket-modes.ts';
 /** The kernel's total shifts a little from boot to boot, and a node with less than its line is invalid. */
 const MEMORY_MARGIN = 0.98;
 
-export function checkNodeLine(machine: Machine): Finding[] {
+export function checkNodeLine(machine: Machine, _nodes?: string): Finding[] {
   const { nodeLine } = machine.slurm;
   const findings = nodeLine ? [checkCounts(machine, nodeLine), checkMemory(machine, nodeLine)] : [];
   return [...findings, checkRegularity(machine)].filter((finding) => finding !== undefined);

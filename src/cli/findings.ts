@@ -1,3 +1,4 @@
+import type { NotChecked } from '../checks/not-checked.ts';
 import { hasErrors, type Finding } from '../findings/finding.ts';
 import { costOf } from '../findings/user-report.ts';
 import { printable } from '../text.ts';
@@ -22,6 +23,15 @@ export function describeFindings(findings: readonly Finding[], width: number): s
       ...fixes.map((text, index) => `  ${index === 0 ? 'fix:' : '    '} ${text}`),
     ];
   });
+}
+
+export function describeNotChecked(list: readonly NotChecked[], width: number): string[] {
+  const lines = list.flatMap(({ what, why }) =>
+    wrap(printable(`${what}: ${why}.`), width, '    ').map((line, index) =>
+      index === 0 ? `  - ${line.trimStart()}` : line,
+    ),
+  );
+  return lines.length === 0 ? [] : ['', 'Not checked:', ...lines];
 }
 
 export function exitByFindings(findings: readonly Finding[]): void {
