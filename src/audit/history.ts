@@ -59,12 +59,13 @@ export class History {
     const jobs: JobReport[] = [];
     for (const [id] of own.slice(-LISTED).reverse()) {
       const job = await this.get(id);
-      if (job)
+      if (job) {
         jobs.push({
           ...job,
           steps: undefined,
           findings: oneForEachCode(job.findings ?? []).map(({ finding }) => finding),
         });
+      }
     }
     return jobs;
   }

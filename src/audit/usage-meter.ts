@@ -80,7 +80,8 @@ export function ageOfJob({ kernel }: SlurmCgroups, job: ObservedJob): number {
 
 function treeSeconds(processes: Count['processes'] = new Map(), root: number): number {
   const tree = new Set([root]);
-  for (const [pid, { parent }] of [...processes].sort(([a], [b]) => a - b))
+  for (const [pid, { parent }] of [...processes].sort(([a], [b]) => a - b)) {
     if (tree.has(parent)) tree.add(pid);
+  }
   return sum([...tree].map((pid) => processes.get(pid)?.cpuSeconds ?? 0));
 }
