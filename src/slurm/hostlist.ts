@@ -1,8 +1,10 @@
-import { sum } from '../collections.ts';
+import { cyclic, groupBy, sum } from '../collections.ts';
 import { quote } from '../text.ts';
 
 /** Well above any real cluster. */
 const MAX_HOSTS = 1_000_000;
+/** A longer number would lose digits as a double. */
+const MAX_DIGITS = 15;
 
 interface NumberRange {
   readonly first: number;
@@ -102,4 +104,35 @@ function positionIn(ranges: readonly NumberRange[], digits: string): number | un
     before += size;
   }
   return undefined;
+}
+
+/**
+ * The host list of these names, each once and in order: `n01`, `n02` and `n07` are `n[01-02,07]`.
+ * Only a number that ends a name goes in brackets, since slurm.conf takes no text after them.
+ */
+export function compressHosts(names: readonly string[]): string {
+  const hosts = [...new Set(names)].map((name) => {
+    const digits = /\d*$/.exec(name.slice(-MAX_DIGITS))?.[0] ?? '';
+    return { name, prefix: name.slice(0, name.length - digits.length), digits };
+  });
+  const families = groupBy(hosts, ({ name, prefix, digits }) => (digits ? `${prefix}[` : name));
+  return [...families.values()]
+    .map((family) => {
+      const { name, prefix } = cyclic(family, 0);
+      if (family.length === 1) return name;
+      return `${prefix}[${formatRanges(family.map(({ digits }) => digits))}]`;
+    })
+    .sort(new Intl.Collator('en', { numeric: true }).compare)
+    .join();
+}
+
+function formatRanges(numbers: readonly string[]): string {
+  const runs: { first: string; last: string }[] = [];
+  for (const digits of numbers.toSorted((a, b) => a.length - b.length || Number(a) - Number(b))) {
+    const run = runs.at(-1);
+    if (run && String(Number(run.last) + 1).padStart(run.first.length, '0') === digits) {
+      run.last = digits;
+    } else runs.push({ first: digits, last: digits });
+  }
+  return runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`)).join();
 }
