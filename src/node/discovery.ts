@@ -41,31 +41,55 @@ export async function discoverVersion({ slurmVersion }: Sources): Promise<SlurmV
   return slurmd === undefined ? SlurmVersion.NEWEST : askVersion(slurmd);
 }
 
+/** What Slurm's installation and files say of every node. */
+export type SiteConf = Pick<SlurmSite, 'version' | 'files' | 'sideProblem'>;
+
+/** No slurm.conf is searched for. */
+export async function readSiteConf(sources: Sources, disk = LOCAL_FILES): Promise<SiteConf> {
+  const { slurmConf: path } = sources;
+  const version = await discoverVersion(sources);
+  const slurm = path === undefined ? undefined : { path, lines: await readConf(path, disk.read) };
+  try {
+    return { version, files: await readSideFiles(slurm, sources, disk) };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    return { version, files: { slurm }, sideProblem: error };
+  }
+}
+
 /** Reads Slurm's view of the node. No slurm.conf is searched for. */
 export async function discoverSlurm(
   sources: Sources,
   disk: SiteFiles = LOCAL_FILES,
 ): Promise<SlurmSite> {
   const { slurmConf: path, node: name } = sources;
-  const version = await discoverVersion(sources);
-  const slurm = path === undefined ? undefined : { path, lines: await readConf(path, disk.read) };
-  const lines = slurm?.lines ?? [];
-  const node = findNode(lines, name === undefined ? hostNames() : [name]);
+  const conf = await readSiteConf(sources, disk);
+  const node = findNode(conf.files.slurm?.lines ?? [], name === undefined ? hostNames() : [name]);
   if (name !== undefined && path !== undefined && !node && sources.nodeLine === undefined) {
     throw new Problem('unreadable-input', `${path} defines no node ${quote(name)}`);
   }
   const nodeLine = sources.nodeLine === undefined ? node?.line : parseNodeLine(sources.nodeLine);
+  const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
+  return viewOfNode(conf, { nodeLine, nodeName }, sources);
+}
 
-  const parameters = wordsOf(sources.slurmdParameters ?? setting(lines, 'SlurmdParameters'));
+/** The site's files as one node reads them. It touches no file, so it may be asked of many. */
+export function viewOfNode(
+  conf: SiteConf,
+  { nodeLine, nodeName }: Pick<SlurmView, 'nodeLine' | 'nodeName'>,
+  { slurmdParameters }: Sources = {},
+): SlurmSite {
+  const { version, files } = conf;
+  const { slurm } = files;
+  const parameters = wordsOf(slurmdParameters ?? setting(slurm?.lines ?? [], 'SlurmdParameters'));
   if (version.atLeast('25.11')) {
     for (const word of wordsOf(nodeLine?.settings.get('parameters'))) parameters.add(word);
   }
-  const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
-  const site = { version, parameters, nodeLine, nodeName };
+  const site = { ...conf, parameters, nodeLine, nodeName };
+  if (conf.sideProblem) return site;
   try {
-    const files = await readSideFiles(slurm, sources, disk);
-    const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (path && hostNames()[0]));
-    return { ...site, files, gres, constrainsDevices: constrains(files, 'ConstrainDevices') };
+    const gres = files.gres && gresOfNode(files.gres.lines, nodeName ?? (slurm && hostNames()[0]));
+    return { ...site, gres, constrainsDevices: constrains(files, 'ConstrainDevices') };
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     return { ...site, files: { slurm }, sideProblem: error };
