@@ -1,12 +1,13 @@
-import { createReadStream, statSync } from 'node:fs';
+import { createReadStream } from 'node:fs';
+import { readFile, stat } from 'node:fs/promises';
 import { gzipSync } from 'node:zlib';
 import { Header, Parser, type ReadEntry } from 'tar';
-import { tooLarge, unreadable } from './files.ts';
+import { MAX_FILE_BYTES, tooLarge, unreadable } from './files.ts';
 import { MemorySysroot } from './sysroot.ts';
+import { BLOCK, unpackUstar } from './ustar.ts';
 
 /** Counted as in the unpacked archive. A node of 8,192 CPUs needs less. */
 const MAX_BYTES = 512 * 2 ** 20;
-const BLOCK = 512;
 
 /** A .tar.gz that names no owner and no time. */
 export function packArchive(files: ReadonlyMap<string, string>): Buffer {
@@ -27,33 +28,35 @@ export function packArchive(files: ReadonlyMap<string, string>): Buffer {
 
 /** Reads a .tar or .tar.gz into memory. Nothing in it ever reaches the disk. */
 export async function openArchive(file: string): Promise<MemorySysroot> {
-  const files = new Map<string, string>();
-  const input = createReadStream(file);
   try {
-    if (statSync(file).size > MAX_BYTES) throw tooLarge(MAX_BYTES);
-    await new Promise((resolve, reject) => {
-      let bytes = 0;
-      const onReadEntry = (entry: ReadEntry) => {
-        bytes += BLOCK + entry.size;
-        if (bytes > MAX_BYTES) {
-          reject(new Error(`it unpacks to more than ${MAX_BYTES / 2 ** 20} MiB`));
-          return;
-        }
-        // Some archives have one folder at the top.
-        const path =
-          entry.type === 'File' ? /(?:^|\/)((?:sys|proc)\/.*)/.exec(entry.path)?.[1] : undefined;
-        if (path === undefined) entry.resume();
-        else entry.concat().then((content) => files.set(path, content.toString()), reject);
-      };
-      const parser = new Parser({ strict: true, onReadEntry })
-        .on('error', reject)
-        .on('end', () => setImmediate(resolve));
-      input.on('error', reject).pipe(parser);
-    });
+    const { size } = await stat(file);
+    if (size > MAX_BYTES) throw tooLarge(MAX_BYTES);
+    const own = size <= MAX_FILE_BYTES ? unpackUstar(await readFile(file)) : undefined;
+    return new MemorySysroot(own ?? (await unpackAny(file)), file);
   } catch (error) {
     throw unreadable(file, error);
-  } finally {
-    input.destroy();
   }
-  return new MemorySysroot(files, file);
+}
+
+async function unpackAny(file: string): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  const input = createReadStream(file);
+  await new Promise((resolve, reject) => {
+    let bytes = 0;
+    const onReadEntry = (entry: ReadEntry) => {
+      bytes += BLOCK + entry.size;
+      // Some archives have one folder at the top.
+      const path =
+        entry.type === 'File' ? /(?:^|\/)((?:sys|proc)\/.*)/.exec(entry.path)?.[1] : undefined;
+      if (bytes > MAX_BYTES) {
+        reject(new Error(`it unpacks to more than ${MAX_BYTES / 2 ** 20} MiB`));
+      } else if (path === undefined) entry.resume();
+      else entry.concat().then((content) => files.set(path, content.toString()), reject);
+    };
+    const parser = new Parser({ strict: true, onReadEntry })
+      .on('error', reject)
+      .on('end', () => setImmediate(resolve));
+    input.on('error', reject).pipe(parser);
+  }).finally(() => input.destroy());
+  return files;
 }

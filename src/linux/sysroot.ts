@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { blaming } from '../problem.ts';
 import { MAX_FILE_BYTES, tooLarge, unreadable } from './files.ts';
 
@@ -80,12 +80,17 @@ export class MemorySysroot extends Sysroot {
     name?: string,
   ) {
     super(name);
-    for (let path of files.keys()) {
-      for (; path.includes('/'); path = dirname(path)) {
-        const names = this.#folders.get(dirname(path)) ?? new Set();
-        this.#folders.set(dirname(path), names.add(basename(path)));
-      }
-    }
+    for (const path of files.keys()) this.#enter(path);
+  }
+
+  /** Puts a path in its folder, and a folder that is new in the one above. */
+  #enter(path: string): void {
+    const slash = path.lastIndexOf('/');
+    if (slash < 0) return;
+    const [folder, name] = [path.slice(0, slash), path.slice(slash + 1)];
+    if (this.#folders.get(folder)?.add(name)) return;
+    this.#folders.set(folder, new Set([name]));
+    this.#enter(folder);
   }
 
   override has(path: string): boolean {
