@@ -17,7 +17,7 @@ const PURE = [
   'picture',
   'prometheus',
 ];
-const SYSTEM = ['linux', 'devices', 'state', 'node'];
+const SYSTEM = ['linux', 'devices', 'state', 'node', 'cluster'];
 const DAEMON = ['enforce', 'allocations', 'launch', 'observe', 'audit', 'report', 'service'];
 const EDGES = ['api', 'cli'];
 const FOLDERS = [...PURE, ...SYSTEM, ...DAEMON, ...EDGES];

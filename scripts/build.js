@@ -44,7 +44,7 @@ async function bundle() {
   rmSync('dist', { recursive: true, force: true });
   const { metafile } = await build({
     metafile: true,
-    entryPoints: ['affinityd', 'affinityctl', 'commands', 'nvml-probe'].map(
+    entryPoints: ['affinityd', 'affinityctl', 'commands', 'nvml-probe', 'capture-worker'].map(
       (name) => `daemon/${name}.ts`,
     ),
     outdir: 'dist',

@@ -7,6 +7,8 @@ import { VERSION } from '../version.ts';
 
 type Handler = (options: never, operands: string[]) => Promise<void>;
 
+const ONE_NODE = ['reason', 'sysroot', 'xml', 'node', 'nodeLine'];
+
 /** The command line of affinityctl. A command's code is loaded only when it runs. */
 export function buildProgram(): Command {
   const program = new Command('affinityctl')
@@ -109,8 +111,16 @@ export function buildProgram(): Command {
       'check',
       "Check Slurm's configuration against the hardware.",
       () => import('./commands/check.ts'),
-    ).option('--cgroup-conf <file>', 'default: the one beside slurm.conf'),
-  );
+    )
+      .option('--cgroup-conf <file>', 'default: the one beside slurm.conf')
+      .option('--reason', 'print only a drain reason, if the node lacks hardware'),
+  )
+    .optionsGroup('The whole cluster:')
+    .addOption(
+      new Option('--all', 'check every node of slurm.conf that has a capture').conflicts(ONE_NODE),
+    )
+    .option('--captures <dir>', 'holds NODE.tar.gz, or a folder NODE, for each node')
+    .option('--timeout <seconds>', 'for each capture (default: 20)', countUpTo(3600));
 
   describesMachine(
     command(
@@ -131,7 +141,7 @@ export function buildProgram(): Command {
     "Save the node's topology files, for --sysroot or a bug report.",
     () => import('./commands/capture.ts'),
   )
-    .argument('[file]', 'the archive to write (default: node-capture.tar.gz)')
+    .argument('[file]', 'the archive to write, or - for stdout (default: node-capture.tar.gz)')
     .option('-o, --output <file>', 'the same')
     .option('--sysroot <dir>', 'capture a copy of /sys and /proc instead');
 

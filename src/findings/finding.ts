@@ -25,7 +25,13 @@ export const NODE_CODES = [
   'topology-changed',
 ] as const;
 const REQUEST_CODES = ['memory-exceeds-node', 'cpus-exceed-node', 'gpus-exceed-node'] as const;
-export const FINDING_CODES = [...JOB_CODES, ...NODE_CODES, ...REQUEST_CODES] as const;
+const CLUSTER_CODES = ['node-differs'] as const;
+export const FINDING_CODES = [
+  ...JOB_CODES,
+  ...NODE_CODES,
+  ...CLUSTER_CODES,
+  ...REQUEST_CODES,
+] as const;
 
 export const SEVERITIES = ['info', 'warning', 'error'] as const;
 

@@ -18,6 +18,13 @@ export async function run(options: Options, [operand]: string[]): Promise<void> 
   if (files.size === 0) {
     throw new Problem('unreadable-input', `${options.sysroot ?? '/'} holds no /sys`);
   }
+  if (file === '-') {
+    if (options.json || process.stdout.isTTY) {
+      throw new Problem('bad-request', '- writes the archive alone, and only to a file or a pipe');
+    }
+    process.stdout.write(packArchive(files));
+    return;
+  }
   await writeFile(file, packArchive(files), { flag: 'wx' }).catch((error: unknown) => {
     const cause = errnoOf(error) === 'EEXIST' ? 'it exists already' : messageOf(error);
     throw new Problem('bad-request', `cannot write ${file}: ${cause}`);

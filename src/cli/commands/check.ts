@@ -1,13 +1,25 @@
 import { check } from '../../checks/check.ts';
 import { notCheckedOn } from '../../checks/not-checked.ts';
-import type { Sources } from '../../node/discovery.ts';
 import { readWiring } from '../../node/wiring.ts';
+import { Problem } from '../../problem.ts';
 import { count, printable } from '../../text.ts';
 import { describeFindings, describeNotChecked, exitByFindings } from '../findings.ts';
 import { loadMachine, withSiteDefaults } from '../machine.ts';
-import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';
+import { show, terminalWidth, wrap } from '../output.ts';
+import type { ClusterOptions } from './check-all.ts';
 
-export async function run(options: Sources & OutputOptions): Promise<void> {
+interface Options extends ClusterOptions {
+  readonly all?: boolean;
+  readonly reason?: boolean;
+}
+
+export async function run(options: Options): Promise<void> {
+  if (options.all) return (await import('./check-all.ts')).run(options);
+  if (options.captures !== undefined || options.timeout !== undefined) {
+    throw new Problem('bad-request', '--captures and --timeout go with --all');
+  }
+  if (options.reason) return (await import('./check-reason.ts')).run(options);
+
   const machine = await loadMachine(options, { withDevices: true });
   const { version, files } = machine.slurm;
   const findings = check(machine, await readWiring(files, await withSiteDefaults(options)));

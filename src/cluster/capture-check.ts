@@ -1,0 +1,46 @@
+/** What a worker does: it checks one capture after another against the site's files. */
+import { check, type Scope } from '../checks/check.ts';
+import type { NodeVerdict } from '../checks/cluster.ts';
+import { profileOf } from '../checks/hardware-profile.ts';
+import { notCheckedOn } from '../checks/not-checked.ts';
+import { readDevices } from '../devices/discovery.ts';
+import { discoverHardware } from '../linux/hardware.ts';
+import { viewOfNode } from '../node/discovery.ts';
+import { readWiring } from '../node/wiring.ts';
+import { machineOf } from '../slurm/machine.ts';
+import type { IndexedNode } from '../slurm/node-index.ts';
+import type { SlurmFiles } from '../slurm/slurm-conf.ts';
+import { SlurmVersion } from '../slurm/version.ts';
+
+export interface Site {
+  readonly files: SlurmFiles;
+  /** Undefined where it is only assumed. */
+  readonly slurmVersion: string | undefined;
+  readonly slurmdParameters: string | undefined;
+  readonly captures: string;
+}
+
+export interface Capture extends IndexedNode, Scope {
+  readonly path: string;
+}
+
+export async function captureChecker(site: Site) {
+  const { files, slurmVersion } = site;
+  const version = slurmVersion ? SlurmVersion.parse(slurmVersion) : SlurmVersion.NEWEST;
+  const wiring = await readWiring(files, { sysroot: site.captures });
+
+  return async ({ name, line, path, nodes }: Capture): Promise<NodeVerdict> => {
+    const slurm = viewOfNode({ version, files }, { nodeName: name, nodeLine: line }, site);
+    if (slurm.sideProblem) throw slurm.sideProblem;
+    const sources = { sysroot: path };
+    const hardware = await discoverHardware(sources);
+    const machine = machineOf(hardware.topology, slurm, readDevices(hardware, sources));
+    return {
+      name,
+      where: line.where,
+      profile: profileOf(machine),
+      findings: check(machine, wiring, { nodes }),
+      notChecked: notCheckedOn(machine),
+    };
+  };
+}
