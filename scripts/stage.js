@@ -41,6 +41,8 @@ export function stage(root) {
       copy(join(source, name), join(folder, name));
     }
   }
+  copy('daemon/health/affinityd_hw.nhc', `${SHARE}/health/affinityd_hw.nhc`);
+  copy('daemon/health/affinity-health-check', `${SHARE}/health/affinity-health-check`, 0o755);
   copy(process.execPath, `${HOME}/node`, 0o755);
   copy('package.json', `${HOME}/package.json`);
   copy('build/Release/affinityd.node', `${HOME}/build/Release/affinityd.node`);

@@ -42,6 +42,8 @@ test('the .rpm holds what the .deb does, and keeps the settings', () => {
       '/usr/bin/affinity-rank',
       '/usr/lib/affinityd/node',
       '/usr/lib/systemd/system/affinityd.service',
+      '/usr/share/affinityd/health/affinity-health-check',
+      '/usr/share/affinityd/health/affinityd_hw.nhc',
       '/usr/share/affinityd/slurm/cli_filter.lua',
       '/usr/share/man/man1/affinityctl.1',
     ]),

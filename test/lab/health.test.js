@@ -1,0 +1,49 @@
+import { describe, expect, test } from 'vitest';
+import { blocks } from '../support/documents.js';
+import { useGuest } from './guest.js';
+import { RELEASES } from './targets.js';
+
+const PROGRAM = '/mnt/payload/usr/share/affinityd/health/affinity-health-check';
+const OURS = 'affinityd: node has 1 of 2 CPUs';
+
+describe.each(RELEASES)('Slurm $name', (target) => {
+  const guest = useGuest(target, { shape: '1x2x1' });
+  const state = () => guest.run(`sinfo -ho '%T %E'`);
+  /** As slurmd runs it, with more time for an emulated CPU. */
+  const afterCheck = async (script) => {
+    await guest.run(`${script}; env -i SLURMD_NODENAME=node1 AFFINITYD_TIMEOUT=60 ${PROGRAM}`);
+    return state();
+  };
+
+  test("the manual's srun gathers captures that check --all reads", async () => {
+    const [gather] = blocks('docs/cluster.md', 'bash', 'srun ');
+    await guest.run(`cd /tmp; ${gather.replace('cpu[001-400]', 'node1')}`);
+    const { stdout } = await guest.attempt(
+      'affinityctl check --all --captures /tmp/captures --json',
+    );
+    expect(JSON.parse(stdout)).toMatchObject({ nodes: { checked: 'node1' }, findings: [] });
+  });
+
+  test("the health check leaves an admin's reason alone, with the fault and after it", async () => {
+    await guest.run('scontrol update NodeName=node1 State=DRAIN Reason="bad fan"');
+    expect(await afterCheck('chcpu --disable 1')).toBe('drained bad fan');
+    expect(await afterCheck('chcpu --enable 1')).toBe('drained bad fan');
+    await guest.run('scontrol update NodeName=node1 State=RESUME');
+  });
+
+  test('a setting that all nodes share drains none', async () => {
+    expect(await afterCheck('echo TaskAffinity=yes >>/etc/slurm/cgroup.conf')).toMatch(
+      /^idle\*? none$/,
+    );
+  });
+
+  test('run by slurmd, it drains a node that loses a CPU, and returns it to service', async () => {
+    await guest.restartSlurm({
+      lines: [`HealthCheckProgram=${PROGRAM}`, 'HealthCheckInterval=10'],
+    });
+    await guest.run('chcpu --disable 1');
+    await expect.poll(state).toBe(`drained ${OURS}`);
+    await guest.run('chcpu --enable 1');
+    await expect.poll(state).toBe('idle none');
+  });
+});
