@@ -120,3 +120,88 @@ tests:
           - exp_labels: { instance: n1, severity: warning }
             exp_annotations:
               summary: 'affinityd on n1 has stopped auditing its jobs'
+
+  # n1 comes back from a reboot with less, and is mended later. The memory of n2 only wavers.
+  - interval: 1m
+    input_series:
+      - { series: 'affinityd_gpus{instance="n1"}', values: '4x4 _x10 3x20 4x10' }
+      - { series: 'affinityd_cores{instance="n1"}', values: '64x4 _x10 32x20 64x10' }
+      - { series: 'affinityd_memory_bytes{instance="n1"}', values: '1000x4 _x10 940x20 999x10' }
+      - { series: 'affinityd_memory_bytes{instance="n2"}', values: '1000x4 998x42' }
+    alert_rule_test:
+      - { alertname: AffinitydHardwareLost, eval_time: 20m, exp_alerts: [] }
+      - alertname: AffinitydHardwareLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { instance: n1, part: GPUs, severity: warning }
+            exp_annotations:
+              summary: 'n1 has lost GPUs within the last day'
+          - exp_labels: { instance: n1, part: cores, severity: warning }
+            exp_annotations:
+              summary: 'n1 has lost cores within the last day'
+          - exp_labels: { instance: n1, part: memory, severity: warning }
+            exp_annotations:
+              summary: 'n1 has lost memory within the last day'
+      - { alertname: AffinitydHardwareLost, eval_time: 40m, exp_alerts: [] }
+
+  # The last node is in another cluster, whose line has the same names.
+  - interval: 1m
+    input_series:
+      - {
+          series: 'affinityd_node_line_info{instance="n1",slurm_cluster="c",node_line="n[1-4]"}',
+          values: '1x60',
+        }
+      - { series: 'affinityd_topology_info{instance="n1",fingerprint="a"}', values: '1x60' }
+      - { series: 'affinityd_gpus{instance="n1"}', values: '4x60' }
+      - { series: 'affinityd_memory_bytes{instance="n1"}', values: '1000x60' }
+      - {
+          series: 'affinityd_node_line_info{instance="n2",slurm_cluster="c",node_line="n[1-4]"}',
+          values: '1x60',
+        }
+      - { series: 'affinityd_topology_info{instance="n2",fingerprint="a"}', values: '1x60' }
+      - { series: 'affinityd_gpus{instance="n2"}', values: '4x60' }
+      - { series: 'affinityd_memory_bytes{instance="n2"}', values: '999x60' }
+      - {
+          series: 'affinityd_node_line_info{instance="n3",slurm_cluster="c",node_line="n[1-4]"}',
+          values: '1x60',
+        }
+      - { series: 'affinityd_topology_info{instance="n3",fingerprint="b"}', values: '1x60' }
+      - { series: 'affinityd_gpus{instance="n3"}', values: '4x60' }
+      - { series: 'affinityd_memory_bytes{instance="n3"}', values: '1001x60' }
+      - {
+          series: 'affinityd_node_line_info{instance="n4",slurm_cluster="c",node_line="n[1-4]"}',
+          values: '1x60',
+        }
+      - { series: 'affinityd_topology_info{instance="n4",fingerprint="a"}', values: '1x60' }
+      - { series: 'affinityd_gpus{instance="n4"}', values: '3x60' }
+      - { series: 'affinityd_memory_bytes{instance="n4"}', values: '940x60' }
+      - {
+          series: 'affinityd_node_line_info{instance="other",slurm_cluster="d",node_line="n[1-4]"}',
+          values: '1x60',
+        }
+      - { series: 'affinityd_topology_info{instance="other",fingerprint="c"}', values: '1x60' }
+      - { series: 'affinityd_gpus{instance="other"}', values: '0x60' }
+      - { series: 'affinityd_memory_bytes{instance="other"}', values: '500x60' }
+    alert_rule_test:
+      - { alertname: AffinitydNodeDiffers, eval_time: 20m, exp_alerts: [] }
+      - alertname: AffinitydNodeDiffers
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels:
+              { instance: n3, slurm_cluster: c, node_line: 'n[1-4]', part: CPUs, severity: warning }
+            exp_annotations:
+              summary: 'n3 differs from the rest of n[1-4] in its CPUs'
+          - exp_labels:
+              { instance: n4, slurm_cluster: c, node_line: 'n[1-4]', part: GPUs, severity: warning }
+            exp_annotations:
+              summary: 'n4 differs from the rest of n[1-4] in its GPUs'
+          - exp_labels:
+              {
+                instance: n4,
+                slurm_cluster: c,
+                node_line: 'n[1-4]',
+                part: memory,
+                severity: warning,
+              }
+            exp_annotations:
+              summary: 'n4 differs from the rest of n[1-4] in its memory'

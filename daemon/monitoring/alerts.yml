@@ -58,3 +58,52 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'affinityd on {{ $labels.instance }} has stopped auditing its jobs'
+
+  # These read a day of samples, or every node's, so they are worked out less often.
+  - name: affinityd-hardware
+    interval: 2m
+    rules:
+      # It also sees a loss across a reboot. It ends with the repair, or after a day.
+      - alert: AffinitydHardwareLost
+        expr: >
+          label_replace(affinityd_gpus < max_over_time(affinityd_gpus[1d]), "part", "GPUs", "", "")
+          or label_replace(affinityd_cores < max_over_time(affinityd_cores[1d]), "part", "cores", "", "")
+          or label_replace(
+            affinityd_memory_bytes < 0.99 * max_over_time(affinityd_memory_bytes[1d]),
+            "part", "memory", "", "")
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has lost {{ $labels.part }} within the last day'
+
+      # Siblings share a line of slurm.conf. These rules add that line to each node's facts.
+      - record: node_line:affinityd_topology:info
+        expr: >
+          affinityd_topology_info
+          * on (job, instance) group_left (slurm_cluster, node_line) affinityd_node_line_info
+      - record: node_line:affinityd_hardware:amount
+        expr: >
+          (label_replace(affinityd_gpus, "part", "GPUs", "", "")
+            or label_replace(affinityd_memory_bytes, "part", "memory", "", ""))
+          * on (job, instance) group_left (slurm_cluster, node_line) affinityd_node_line_info
+
+      # A node's CPUs are odd unless more than half of its line has them.
+      - alert: AffinitydNodeDiffers
+        expr: >
+          label_replace(
+            max without (fingerprint, regular) (
+              node_line:affinityd_topology:info
+              and on (job, slurm_cluster, node_line, fingerprint) (
+                2 * count by (job, slurm_cluster, node_line, fingerprint) (node_line:affinityd_topology:info)
+                <= on (job, slurm_cluster, node_line) group_left
+                count by (job, slurm_cluster, node_line) (node_line:affinityd_topology:info))),
+            "part", "CPUs", "", "")
+          or abs(
+            node_line:affinityd_hardware:amount
+            / on (job, slurm_cluster, node_line, part) group_left
+            quantile by (job, slurm_cluster, node_line, part) (0.5, node_line:affinityd_hardware:amount)
+            - 1) > 0.01
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} differs from the rest of {{ $labels.node_line }} in its {{ $labels.part }}'

@@ -1,5 +1,6 @@
 /** The metrics that are read afresh at each scrape, from what the last audit left in memory. */
 import { HOLDS } from '../binding/spec.ts';
+import { hostMemoryMiB } from '../checks/hardware-profile.ts';
 import { JOB_CODES, NODE_CODES } from '../findings/finding.ts';
 import { gradeOf } from '../placement/gpu-distance.ts';
 import {
@@ -12,10 +13,12 @@ import {
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Services } from '../service/services.ts';
+import { clip } from '../text.ts';
 import type { Topology } from '../topology/topology.ts';
 import { VERSION } from '../version.ts';
 
 const GPU_DISTANCES = ['near', 'same_socket', 'other_socket'];
+const LABEL_LIMIT = 200;
 
 /** Samples with the same labels add up. */
 type Sample = readonly [labels: Record<string, string | number>, value: number];
@@ -43,6 +46,21 @@ export function nodeSeries({ node }: Services): SeriesTable {
     packages: { help: 'CPU packages.', read: () => node.view.topology.packages.length },
     cores: { help: 'Online cores.', read: () => node.view.topology.cores.length },
     gpus: { help: 'GPUs.', read: () => node.view.devices.gpus.length },
+    memory_bytes: {
+      help: 'The memory of the NUMA nodes that have CPUs.',
+      read: () => hostMemoryMiB(node.view.topology) * 2 ** 20,
+    },
+    node_line_info: {
+      help: 'Nodes with the same labels share a line of slurm.conf, and so should be alike.',
+      labels: ['slurm_cluster', 'node_line'],
+      read: () => {
+        const { slurm, clusterName } = node.view;
+        const names = slurm.nodeLine?.settings.get('nodename');
+        if (names === undefined) return [];
+        // No two lines have a node in common, so the start of the list tells them apart.
+        return [[{ slurm_cluster: clusterName, node_line: clip(names, LABEL_LIMIT) }, 1]];
+      },
+    },
     cpus: perNumaNode(node, 'Online CPUs.', () => [node.view.topology.online]),
   };
 }

@@ -32,6 +32,8 @@ export interface NodeView extends Machine {
   /** Why that could not be worked out, if it could not. */
   readonly checkError?: string | undefined;
   readonly shape: Shape;
+  /** Empty where slurm.conf gives none. */
+  readonly clusterName: string;
   /** Whether Slurm may give two jobs the same core. */
   readonly sharesCores: boolean;
   /** Whether the hook is called when a task ends, and so can speak on its stderr. */
@@ -171,6 +173,7 @@ export class LiveNode {
       cgroups: SlurmCgroups.discover(this.kernel, { base: this.config.cgroup.base, slice }),
       findings: [],
       shape: shapeOf(topology),
+      clusterName: setting(slurm.files.slurm?.lines ?? [], 'ClusterName') ?? '',
       hasTaskEpilog: scriptsOfKind(wiring?.scripts ?? [], TASK_EPILOG, slurm.version).running.some(
         (script) => script.callsHook,
       ),

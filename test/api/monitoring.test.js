@@ -45,6 +45,17 @@ test("metrics count bindings and jobs, and a job's labels end with it", async ()
   await expect.poll(metrics).not.toContain('slurm_job=');
 });
 
+test("metrics name a node's line and memory, by which alerts compare it with its siblings", async () => {
+  const sysroot = scratch(filesOf('2x2x1'));
+  const conf = join(scratch({ conf: 'ClusterName=c\nNodeName=n[1-9] CPUs=4' }), 'conf');
+  const daemon = await startDaemon({
+    config: `topology.sysroot = "${sysroot}"\nslurm = { conf = "${conf}", node = "n2" }`,
+  });
+  const metrics = await daemon.get('/metrics');
+  expect(metrics).toContain('affinityd_node_line_info{slurm_cluster="c",node_line="n[1-9]"} 1\n');
+  expect(metrics).toContain(`affinityd_memory_bytes ${2 ** 31}\n`);
+});
+
 test('job labels can be turned off', async () => {
   const daemon = await startDaemon({ config: `${FAST_AUDITS}metrics.job_labels = false` });
   await startHostileTask(daemon);
