@@ -1,13 +1,15 @@
 import type { TSchema } from '@sinclair/typebox';
-import { Value } from '@sinclair/typebox/value';
+import { TypeCompiler, type TypeCheck } from '@sinclair/typebox/compiler';
 import type { FastifyServerOptions } from 'fastify';
 import { Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 
 /** Nothing is coerced or dropped: a mistyped field must be refused. */
 function validatorOf({ schema, httpPart }: { schema: TSchema; httpPart: string }) {
+  let compiled: TypeCheck<TSchema> | undefined;
   return (input: unknown) => {
-    const fault = Value.Check(schema, input) ? undefined : Value.Errors(schema, input).First();
+    compiled ??= TypeCompiler.Compile(schema);
+    const fault = compiled.Check(input) ? undefined : compiled.Errors(input).First();
     if (!fault) return true;
     const where = fault.path === '' ? '' : ` at ${quote(fault.path)}`;
     return { error: new Problem('bad-request', `bad ${httpPart}${where}: ${fault.message}`) };

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Viewer } from '../findings/job-report.ts';
+import type { JobSummary } from '../findings/job-summary.ts';
 import { RESULTS, type Launched } from '../launch/call.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
@@ -30,18 +31,24 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  constructor(services: Services) {
+  /** Those of the scrape under way, which several series read. */
+  #summaries: readonly JobSummary[] = [];
+
+  constructor(private readonly services: Services) {
     for (const result of RESULTS) this.#results.inc({ result }, 0);
     this.#add(nodeSeries(services));
     this.#add(jobSeries(services));
     this.#add(perJobSeries(services));
     this.#add(daemonSeries(services));
-    this.#add(usageSeries(services, { withOwners: true }), this.#withOwners);
-    this.#add(usageSeries(services, { withOwners: false }), this.#withoutOwners);
+    const summaries = () => this.#summaries;
+    this.#add(usageSeries(services, summaries, { withOwners: true }), this.#withOwners);
+    this.#add(usageSeries(services, summaries, { withOwners: false }), this.#withoutOwners);
   }
 
   /** Only root and the TCP listener learn whose each job is. */
   async render(viewer: Viewer): Promise<string> {
+    const { config, records } = this.services;
+    this.#summaries = config().metrics.job_labels ? records.summaries() : [];
     const isTrusted = viewer === 'monitoring' || viewer.uid === 0;
     const usage = isTrusted ? this.#withOwners : this.#withoutOwners;
     return (await Promise.all([this.registry.metrics(), usage.metrics()])).join('\n');

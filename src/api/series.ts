@@ -3,13 +3,7 @@ import { HOLDS } from '../binding/spec.ts';
 import { hostMemoryMiB } from '../checks/hardware-profile.ts';
 import { JOB_CODES, NODE_CODES } from '../findings/finding.ts';
 import { gradeOf } from '../placement/gpu-distance.ts';
-import {
-  allocatedCpus,
-  cpusOfGroups,
-  isRunning,
-  tasksOf,
-  type ObservedTask,
-} from '../findings/observed.ts';
+import { allocatedCpus, cpusOfGroups, type ObservedTask } from '../findings/observed.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Services } from '../service/services.ts';
@@ -17,6 +11,7 @@ import { clip } from '../text.ts';
 import type { Topology } from '../topology/topology.ts';
 import { VERSION } from '../version.ts';
 
+const NO_CPUS: CpuSet = IdSet.empty();
 const GPU_DISTANCES = ['near', 'same_socket', 'other_socket'];
 const LABEL_LIMIT = 200;
 
@@ -66,13 +61,13 @@ export function nodeSeries({ node }: Services): SeriesTable {
 }
 
 export function jobSeries({ records, jobs, auditor, node, nodeFindings }: Services): SeriesTable {
-  const tasks = () => records.all.flatMap(({ job }) => tasksOf(job).filter(isRunning));
+  const tasks = () => records.runningTasks;
   return {
     allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
       records.all.flatMap(({ job }) => allocatedCpus(job) ?? []),
     ),
     bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
-      tasks().flatMap(({ intent }) => intent?.cpus ?? []),
+      tasks().map(({ intent }) => intent?.cpus ?? NO_CPUS),
     ),
     jobs: { help: 'Running jobs.', read: () => records.all.length },
     tasks: {

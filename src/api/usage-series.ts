@@ -9,7 +9,11 @@ type Sample = readonly [Labels, number | undefined];
 /** `started` gives each run counters of its own, which a requeue or a restart never resets. */
 const JOB_LABELS = ['slurm_job', 'started', 'squeue_id', 'user', 'account', 'partition'];
 
-export function usageSeries({ records, config }: Services, { withOwners = false }): SeriesTable {
+export function usageSeries(
+  { config }: Services,
+  summaries: () => readonly JobSummary[],
+  { withOwners = false },
+): SeriesTable {
   const labelsOf = (job: JobSummary): Labels => ({
     slurm_job: job.id,
     started: job.startedAt,
@@ -24,9 +28,9 @@ export function usageSeries({ records, config }: Services, { withOwners = false 
     help,
     labels: [...JOB_LABELS, ...more],
     read: () =>
-      (config().metrics.job_labels ? records.summaries() : []).flatMap((job) =>
+      summaries().flatMap((job) =>
         samplesOf(job).flatMap(([labels, value]) =>
-          value === undefined ? [] : [[known({ ...labelsOf(job), ...labels }), value] as const],
+          value === undefined ? [] : [[known(labelsOf(job), labels), value] as const],
         ),
       ),
   });
@@ -51,8 +55,7 @@ export function usageSeries({ records, config }: Services, { withOwners = false 
   };
 }
 
-function known(labels: Labels): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(labels).flatMap(([name, value]) => (value ? [[name, value]] : [])),
-  );
+function known(...groups: Labels[]): Record<string, string> {
+  const entries = groups.flatMap((labels) => Object.entries(labels));
+  return Object.fromEntries(entries.filter((entry): entry is [string, string] => !!entry[1]));
 }

@@ -6,7 +6,7 @@ import type { JobReport } from '../findings/job-report.ts';
 import { mergeReports } from '../findings/job-runs.ts';
 import { summaryOf, type JobSummary } from '../findings/job-summary.ts';
 import { LOG_LEVELS, logFindings } from '../findings/log-findings.ts';
-import type { ObservedJob } from '../findings/observed.ts';
+import { isRunning, tasksOf, type ObservedJob, type ObservedTask } from '../findings/observed.ts';
 import type { Clock } from '../linux/clock.ts';
 import type { Log } from '../log.ts';
 import type { Snapshot } from '../observe/observer.ts';
@@ -40,6 +40,7 @@ export class JobRecords {
   /** By job key. */
   readonly #entries = new Map<string, Entry>();
   #revision: number | undefined;
+  #runningTasks: readonly ObservedTask[] | undefined;
 
   private constructor(private readonly parts: RecordParts) {}
 
@@ -62,10 +63,15 @@ export class JobRecords {
     return [...this.#entries.values()].map(({ record }) => record);
   }
 
+  get runningTasks(): readonly ObservedTask[] {
+    return (this.#runningTasks ??= this.all.flatMap(({ job }) => tasksOf(job).filter(isRunning)));
+  }
+
   /** Starts, updates and retires records. */
   follow({ revision, node, jobs, failures }: Snapshot): void {
     if (revision === this.#revision) return;
     this.#revision = revision;
+    this.#runningTasks = undefined;
     const ended = new Set(this.#entries.keys());
     for (const job of jobs) {
       if (this.#entries.get(job.key)?.record.isRunOf(job) === false) this.#retire(node, job.key);

@@ -1,3 +1,4 @@
+import { rememberingLast } from '../collections.ts';
 import { formatRuns, IdSet, parseRange } from '../ids/id-set.ts';
 import { blaming, Problem, unlessProblem } from '../problem.ts';
 import { nearest, quote } from '../text.ts';
@@ -65,7 +66,7 @@ const SPELLINGS = new Map<string, Keyword>([
 
 const GOES_WITH_OFF: readonly unknown[] = ['off', 'verbose', 'quiet', 'strict'];
 
-export function parseSpec(text: string): Spec {
+export const parseSpec = rememberingLast((text): Spec => {
   if (text.length > MAX_SPEC_LENGTH) throw bad(`it is longer than ${MAX_SPEC_LENGTH} characters`);
   const clauses = parseClauses(text);
   if (clauses.length === 0) throw bad('it is empty');
@@ -96,7 +97,7 @@ export function parseSpec(text: string): Spec {
   }
   checkCombination(spec);
   return spec;
-}
+});
 
 /** The usual spelling; `parseSpec` reads it back to an equal spec. */
 export function formatSpec({ placement, numbering, hold, flags }: Spec): string {

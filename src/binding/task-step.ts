@@ -1,3 +1,4 @@
+import { extended } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { Layout } from '../placement/layout.ts';
 import type { Step } from '../placement/step.ts';
@@ -32,12 +33,11 @@ export function stepOfTask(machine: Machine, environment: TaskEnvironment, facts
   // A launcher inherits the size that was meant for each of its ranks, and must not be cut to it.
   const mayHoldRanks =
     environment.mayBeLauncherStep(machine.slurm.version) && cpus.size >= 2 * (asked ?? 0);
-  return {
-    ...step,
+  return extended(step, {
     cpusPerTask: mayHoldRanks ? undefined : asked,
     mayHoldRanks,
     slurmBinding: facts.by === 'site' ? slurmBindingOf(machine, environment, step) : undefined,
-  };
+  });
 }
 
 /** A step that was given `--cpus-per-task` has the cores for that, and no more. */

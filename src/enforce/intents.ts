@@ -3,6 +3,7 @@ import { Value } from '@sinclair/typebox/value';
 import type { Intent } from '../binding/intent.ts';
 import type { ChosenSpec } from '../binding/ranks.ts';
 import { HOLDS } from '../binding/spec.ts';
+import { extended } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { unlessGone } from '../linux/files.ts';
@@ -55,7 +56,7 @@ export class Intents extends TaskStore<TaskIntent> {
     confirm?: () => void,
   ): Promise<void> {
     const previous = this.get(wanted.pid);
-    const intent = { ...wanted, applied: false };
+    const intent = extended(wanted, { applied: false });
     // Saved before the first write, so that a restart knows whose cpuset this is.
     this.put(intent.pid, intent);
     try {
@@ -64,7 +65,8 @@ export class Intents extends TaskStore<TaskIntent> {
       this.put(intent.pid, previous);
       throw error;
     }
-    this.put(intent.pid, { ...intent, applied: true });
+    // The answer need not wait for this line: without it, a restart asks the kernel.
+    this.put(intent.pid, { ...intent, applied: true }, true);
   }
 
   /** Lets a task use more CPUs, and moves no thread. Adds to `undo` what takes that back. */

@@ -3,12 +3,15 @@ import { chooseSpec } from '../binding/choose-spec.ts';
 import { LEFT_ALONE, type Outcome } from '../binding/outcome.ts';
 import { chooseRankSpec, type ChosenSpec } from '../binding/ranks.ts';
 import { parseSpec, type Spec } from '../binding/spec.ts';
+import { extended } from '../collections.ts';
+import type { TaskIntent } from '../enforce/intents.ts';
 import { within } from '../linux/clock.ts';
 import { listThreads, listTree } from '../linux/procfs.ts';
 import type { NodeView } from '../node/live-node.ts';
 import { isUsersMistake, Problem, unlessProblem } from '../problem.ts';
 import { badRank, bindsByDefault, claimsIn, isToldToBind, numberOf } from '../slurm/rank.ts';
 import { TaskEnvironment } from '../slurm/task-environment.ts';
+import { GPU_VARIABLES } from '../slurm/task-gpus.ts';
 import type { BinderParts, Call, Caller, Decision, Launched } from './call.ts';
 import { identifyTarget } from './identify.ts';
 import { enclosingIntent, maxTasks, type BindRequest } from './launch-facts.ts';
@@ -28,6 +31,7 @@ interface Progress {
 /** The launch path: identify the caller, choose a spec, place, and have the intents applied. */
 export class Binder {
   readonly #plans = new PlanCache();
+  readonly #endedRanks = new WeakSet<TaskIntent>();
   readonly #tasks: TaskPlacer;
   readonly #host = hostname();
 
@@ -46,7 +50,7 @@ export class Binder {
     const answer = (outcome: Outcome) => {
       const { task, stepName: step } = progress.known;
       const job = step === undefined ? undefined : task?.job;
-      return { ...progress.known, outcome: { ...outcome, job, step } };
+      return extended(progress.known, { outcome: extended(outcome, { job, step }) });
     };
     try {
       const node = await this.parts.node.current();
@@ -134,11 +138,13 @@ export class Binder {
     const { intents, turns } = this.parts;
     const { caller, request, target } = call;
     const { env: variables = {}, setsMemoryPolicy = false } = request;
-    progress.known = { ...progress.known, task: { ...call.task, isRank: true } };
-    const lineage = found ?? (await this.parts.lineage.trace(view.cgroups, target.pid, variables));
+    progress.known = { ...progress.known, task: extended(call.task, { isRank: true }) };
+    const lineage =
+      found ?? (await this.parts.lineage.trace(view.cgroups, target, call.task.step, variables));
     const choice = await turns.take(caller.uid, () => {
-      const enclosing = lineage && enclosingIntent(view, intents, target, lineage.launcher.pid);
       const environment = new TaskEnvironment(variables);
+      const launcher = environment.request === undefined ? lineage?.launcher : undefined;
+      const enclosing = launcher && enclosingIntent(view, intents, target, launcher.pid);
       return chooseRankSpec({
         environment,
         isWrapped: !found,
@@ -155,12 +161,19 @@ export class Binder {
     const { node } = await this.#prepare(view, call, choice, progress);
     const rank = numberOf(lineage.claim, maxTasks(node));
     const job = call.task.step === undefined ? `run-${lineage.launcher.pid}` : call.task.job;
-    const task = { ...call.task, job, isRank: true, rank };
+    const task = extended(call.task, { job, isRank: true, rank });
     progress.known = { ...progress.known, task };
     // In one turn, since the next rank's place depends on this one's.
     return turns.take(caller.uid, async () => {
-      const rankCall = { ...call, ...choice, task, rank, lineage, variables, setsMemoryPolicy };
-      const decision = new RankPlacer(node, intents, this.#plans).place(rankCall);
+      const rankCall = extended(call, {
+        task,
+        rank,
+        lineage,
+        variables,
+        setsMemoryPolicy,
+        ...choice,
+      });
+      const decision = new RankPlacer(node, intents, this.#plans, this.#endedRanks).place(rankCall);
       if (!isDryRun) await this.#apply(node, call, decision);
       return decision.outcome;
     });
@@ -179,13 +192,14 @@ export class Binder {
     return words === undefined || isToldToBind(variables, words.split('\0', 1024));
   }
 
-  async #prepare(view: NodeView, { caller }: Call, { spec, by }: ChosenSpec, progress: Progress) {
-    progress.known = { ...progress.known, spec };
+  async #prepare(view: NodeView, call: Call, { spec, by }: ChosenSpec, progress: Progress) {
+    progress.known = extended(progress.known, { spec });
     progress.wasAsked = by === 'user';
-    const parsed = await this.parts.turns.take(caller.uid, () =>
+    const parsed = await this.parts.turns.take(call.caller.uid, () =>
       unlessProblem(() => parseSpec(spec)),
     );
-    const node = parsed && usesDevices(parsed) ? await this.parts.node.withPresentDevices() : view;
+    const needsFresh = parsed && usesDevices(parsed, call);
+    const node = needsFresh ? await this.parts.node.withPresentDevices() : view;
     return { node, parsed };
   }
 
@@ -209,6 +223,9 @@ export class Binder {
 const NO_RANK = "it has no launcher's variable, such as LOCAL_RANK, to say which rank it is";
 const NO_LAUNCHER = "its launcher's variables cannot be read";
 
-function usesDevices({ placement, flags }: Spec): boolean {
-  return placement?.kind === 'auto' || flags.has('mem_local') || flags.has('mem_prefer');
+function usesDevices({ placement, flags }: Spec, { request, target }: Call): boolean {
+  const mayHaveGpus =
+    !target.location.underSlurm || GPU_VARIABLES.some((name) => request.env?.[name] !== undefined);
+  const asksForDevices = flags.has('nic') || flags.has('mem_local') || flags.has('mem_prefer');
+  return asksForDevices || (placement?.kind === 'auto' && mayHaveGpus);
 }

@@ -1,3 +1,4 @@
+import { extended } from '../collections.ts';
 import type { Credentials } from '../linux/addon.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import { listChildren, readStartTime, readStatus, runsAs } from '../linux/procfs.ts';
@@ -29,13 +30,13 @@ export function identifyTarget(
     caller.namespacePids.length > 1 ? findRelative(kernel, caller, claimedPid) : claimedPid;
   // Read first and checked again before any write, so all that follows is of one process.
   const startTime = pid === undefined ? undefined : readStartTime(kernel, pid);
-  const status = pid === undefined ? undefined : readStatus(kernel, pid);
-  const location = status && cgroups.locate(status.pid);
+  const isCaller = pid === peer.pid;
+  const status = isCaller ? caller : readStatus(kernel, pid ?? 0);
+  const location = isCaller ? callerLocation : status && cgroups.locate(status.pid);
   if (startTime === undefined || !status || status.pid !== pid || !location) {
     throw new Problem('not-found', `there is no process ${claimedPid}`);
   }
-  const target = { ...status, startTime, location };
-  if (peer.uid === 0) return { ...target, callerLocation: location };
+  if (peer.uid === 0) return extended(status, { startTime, location, callerLocation: location });
 
   if (!runsAs(status, peer.uid)) {
     throw new Problem('forbidden', `process ${claimedPid} belongs to another user`);
@@ -46,7 +47,7 @@ export function identifyTarget(
   ) {
     throw new Problem('forbidden', `process ${claimedPid} is not in the caller's job step`);
   }
-  return { ...target, callerLocation };
+  return extended(status, { startTime, location, callerLocation });
 }
 
 /** A pid from another namespace can name only the caller, an ancestor or a child. */

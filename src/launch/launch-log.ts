@@ -28,7 +28,7 @@ export class LaunchLog {
     const { result, outcome, error, planned, task, stepName: step } = launched;
     const subject = { job: step === undefined ? undefined : task?.job, step, uid };
     if (result === 'bound' || result === 'left_alone') {
-      this.log.debug({ ...subject, pid, cpus: outcome?.cpus, hold: outcome?.hold }, 'launch');
+      this.log.debug({ pid, cpus: outcome?.cpus, hold: outcome?.hold, ...subject }, 'launch');
       return;
     }
     const note: Note = {

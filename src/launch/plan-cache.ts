@@ -11,8 +11,8 @@ export class PlanCache {
   readonly #plans = new Map<string, Plan>();
 
   plan(node: NodeView, step: Step, spec: string): Plan {
-    const gpus = { gpus: idsOf(step.gpus), taskGpus: step.taskGpus?.map(idsOf) };
-    const key = JSON.stringify([node.revision, spec, { ...step, ...gpus }]);
+    const { gpus, taskGpus, ...counts } = step;
+    const key = JSON.stringify([node.revision, spec, counts, idsOf(gpus), taskGpus?.map(idsOf)]);
     const found = this.#plans.get(key) ?? plan(node, step, spec);
     this.#plans.delete(key);
     this.#plans.set(key, found);

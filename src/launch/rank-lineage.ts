@@ -1,5 +1,6 @@
 import { within } from '../linux/clock.ts';
-import { readStartTime, readStatus, runsAs, type ProcessId } from '../linux/procfs.ts';
+import { readStartTime, readStatus, runsAs } from '../linux/procfs.ts';
+import type { ProcessId, ProcessStatus } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { claimsIn, newClaim, type RankClaim } from '../slurm/rank.ts';
@@ -16,7 +17,7 @@ export interface Lineage {
   readonly claim: RankClaim;
   /** The first process to have the claim: the one that the launcher started. */
   readonly root: number;
-  readonly launcher: ProcessId;
+  readonly launcher: ProcessId & { readonly name: string };
   /** Undefined where the launcher is another user's or in another step, as slurmstepd is. */
   readonly launcherVariables: Environment | undefined;
 }
@@ -30,18 +31,17 @@ export class RankLineage {
   /** Undefined for a process with no rank's variables, and where its ancestors' cannot be read. */
   async trace(
     cgroups: SlurmCgroups,
-    pid: number,
+    process: ProcessStatus,
+    step: string | undefined,
     variables: Environment,
   ): Promise<Lineage | undefined> {
     const { kernel } = cgroups;
     const [outermost] = claimsIn(variables);
-    const step = outermost && cgroups.locate(pid)?.step?.path;
-    let status = outermost && readStatus(kernel, pid);
-    for (let depth = 0; outermost && status && depth < MAX_DEPTH; depth++) {
+    for (let status = process, depth = 0; outermost && depth < MAX_DEPTH; depth++) {
       const [root, parent] = [status.pid, readStatus(kernel, status.parent)];
       const startTime = parent && readStartTime(kernel, parent.pid);
       if (!parent || startTime === undefined) return undefined;
-      const launcher = { pid: parent.pid, startTime };
+      const launcher = { pid: parent.pid, startTime, name: parent.name };
       if (!runsAs(parent, status.uid) || cgroups.locate(parent.pid)?.step?.path !== step) {
         return { claim: outermost, root, launcher, launcherVariables: undefined };
       }

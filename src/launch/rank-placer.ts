@@ -3,11 +3,11 @@ import { boundOutcome, type Outcome } from '../binding/outcome.ts';
 import { asRankSpec, makeRoom, specForRanksBelow, stepOfRanks } from '../binding/ranks.ts';
 import type { ChosenSpec, PlacedGroup, RankGroup } from '../binding/ranks.ts';
 import { isList, parseSpec } from '../binding/spec.ts';
-import { cyclic, groupBy, range } from '../collections.ts';
+import { cyclic, extended, groupBy, range } from '../collections.ts';
 import type { Intents, RankPlace, TaskIntent } from '../enforce/intents.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { isAlive, readStatus } from '../linux/procfs.ts';
+import { isAlive } from '../linux/procfs.ts';
 import type { NodeView } from '../node/live-node.ts';
 import { badRank, type RankNumber } from '../slurm/rank.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
@@ -33,6 +33,8 @@ export class RankPlacer {
     private readonly node: NodeView,
     private readonly intents: Pick<Intents, 'all' | 'get'>,
     private readonly plans: PlanCache,
+    /** The ranks that were found to have ended. Their intents stay until the next audit. */
+    private readonly ended: WeakSet<TaskIntent>,
   ) {}
 
   /** The rank's own intent comes first. Changes nothing. */
@@ -66,16 +68,15 @@ export class RankPlacer {
     const outcome = boundOutcome(node, launch, plan, decided, call.host);
     const gpus = group.gpus.map((gpu) => gpu.id);
     const place = { launcher, root: lineage.root, within: enclosing?.pid, spec, share, gpus };
-    const own = {
-      ...task,
+    const own = extended(task, {
       cpus: decided.cpus,
       hold: decided.hold,
       stepCpus: group.limit,
       ownsCgroup: false,
       cgroup: target.location.cpusetPath,
       ranks: specForRanksBelow(plan.spec, call.by),
-      place: { ...place, limit: String(group.limit), cpus: String(cpus) },
-    };
+      place: { limit: String(group.limit), cpus: String(cpus), ...place },
+    });
     return { outcome: ofRank(outcome, call, group, share), intents: [own, ...moved] };
   }
 
@@ -87,10 +88,15 @@ export class RankPlacer {
       step === undefined
         ? other.step === undefined
         : sameJob(other.step, step) && other.job === job;
+    const isLive = (other: TaskIntent) => {
+      if (isAlive(kernel, other)) return true;
+      this.ended.add(other);
+      return false;
+    };
     const ranks = this.intents
       .all()
-      .filter((other): other is RankIntent => other.place !== undefined && other.pid !== pid)
-      .filter((other) => other.uid === uid && isOfJob(other) && isAlive(kernel, other));
+      .filter((other): other is RankIntent => other.place !== undefined && !this.ended.has(other))
+      .filter((other) => other.pid !== pid && other.uid === uid && isOfJob(other) && isLive(other));
     return groupBy(ranks, ({ place }) => place.launcher);
   }
 
@@ -98,7 +104,7 @@ export class RankPlacer {
   #limit({ target, lineage }: RankCall, enclosing: TaskIntent | undefined): CpuSet {
     const { kernel } = this.node.cgroups;
     const allowed = allowedCpus(this.node, target, () => undefined);
-    const isTask = readStatus(kernel, lineage.launcher.pid)?.name === 'slurmstepd';
+    const isTask = lineage.launcher.name === 'slurmstepd';
     const inherited = lineage.launcherVariables
       ? kernel.getAffinity(lineage.launcher.pid)
       : ((isTask ? undefined : allowed) ?? kernel.getAffinity(target.pid));
@@ -189,7 +195,7 @@ export class RankPlacer {
       step,
       localId: share,
       // Slurm's list was for the task.
-      environment: new TaskEnvironment({ ...variables, SLURM_CPU_BIND_TYPE: undefined }),
+      environment: new TaskEnvironment(extended(variables, { SLURM_CPU_BIND_TYPE: undefined })),
       presentCpus: this.node.cgroups.kernel.getAffinity(target.pid),
       // A rank's GPUs are neither reordered nor hidden.
       visibleGpus: [],

@@ -2,6 +2,7 @@ import { decideIntent, requireKnownStep, type Launch } from '../binding/launch.t
 import { boundOutcome } from '../binding/outcome.ts';
 import { specForRanksBelow, type ChosenSpec } from '../binding/ranks.ts';
 import type { Spec } from '../binding/spec.ts';
+import { extended } from '../collections.ts';
 import type { NodeView } from '../node/live-node.ts';
 import type { Step } from '../placement/step.ts';
 import { isPairedBySlurm } from '../slurm/task-gpus.ts';
@@ -50,17 +51,8 @@ export class TaskPlacer {
       const { cpus, memory, hold, whyNotFenced, ownsCgroup } = decided;
       const stepCpus = step.cpusUnknown ? undefined : step.cpus;
       const ranks = specForRanksBelow(plan.spec, by);
-      const intent = {
-        ...task,
-        cpus,
-        memory,
-        hold,
-        whyNotFenced,
-        ownsCgroup,
-        cgroup,
-        stepCpus,
-        ranks,
-      };
+      const held = { cpus, memory, hold, whyNotFenced, ownsCgroup, cgroup, stepCpus, ranks };
+      const intent = extended(task, held);
       return { outcome: boundOutcome(node, launch, plan, decided, call.host), intents: [intent] };
     });
   }
@@ -68,7 +60,8 @@ export class TaskPlacer {
   async #withGpus(launch: Launch, { uid, parent, location }: Target): Promise<Step> {
     const { step, localId, environment, visibleGpus } = launch;
     const gpus = visibleGpus.map(({ gpu }) => gpu);
-    if (!isPairedBySlurm(environment.variables)) return gpus.length > 0 ? { ...step, gpus } : step;
+    if (!isPairedBySlurm(environment.variables))
+      return gpus.length > 0 ? extended(step, { gpus }) : step;
     const key = `${parent} ${location.step?.path ?? ''}`;
     return { ...step, taskGpus: await this.#barriers.arrive(uid, key, step.tasks, localId, gpus) };
   }

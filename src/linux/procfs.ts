@@ -99,9 +99,7 @@ export function parseIds(text: string): number[] {
 }
 
 /** A process's cgroup in each hierarchy, by controller. The unified one has the empty name. */
-export function readCgroups(kernel: Kernel, pid: number): Map<string, string> | undefined {
-  const text = kernel.read(`/proc/${pid}/cgroup`);
-  if (text === undefined) return undefined;
+export function parseCgroups(text: string): Map<string, string> {
   const paths = new Map<string, string>();
   for (const line of text.split('\n')) {
     const [, controllers, path] = /^\d+:([^:]*):(.*)$/s.exec(line) ?? [];

@@ -1,7 +1,8 @@
+import { rememberingLast } from '../collections.ts';
 import { CgroupLayout, jobIdInTitle, type JobPath, type StepPath } from '../slurm/cgroup-layout.ts';
 import { mountedHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
 import type { Kernel } from './kernel.ts';
-import { readCgroups, readRootsArguments } from './procfs.ts';
+import { parseCgroups, readRootsArguments } from './procfs.ts';
 
 const KEPT_IDS = 4096;
 
@@ -37,20 +38,25 @@ export class SlurmCgroups {
   ): SlurmCgroups {
     const hierarchies = mountedHierarchies(kernel);
     // In a container, Slurm starts from the cgroup that holds the container's systemd.
-    const prefix = /^(.*)\/init\.scope$/.exec(readCgroups(kernel, 1)?.get('') ?? '')?.[1] ?? '';
+    const ofInit = parseCgroups(kernel.read('/proc/1/cgroup') ?? '').get('');
+    const prefix = /^(.*)\/init\.scope$/.exec(ofInit ?? '')?.[1] ?? '';
     const slice = `${prefix}/${site.slice ?? 'system.slice'}`;
     const layout = new CgroupLayout(hierarchies.cpuset.version, { base: site.base, slice });
     return new SlurmCgroups(kernel, hierarchies, layout);
   }
 
   locate(pid: number): Location | undefined {
-    const paths = readCgroups(this.kernel, pid);
-    if (!paths) return undefined;
+    const text = this.kernel.read(`/proc/${pid}/cgroup`);
+    return text === undefined ? undefined : this.#locationIn(text);
+  }
+
+  readonly #locationIn = rememberingLast((text): Location => {
+    const paths = parseCgroups(text);
     const cpusetPath = paths.get(this.cpusets.controller) ?? '/';
     const step = this.layout.stepOf(cpusetPath) ?? this.layout.stepOf(paths.get('freezer') ?? '');
     const slurmPath = step?.path ?? [...paths.values()].find((path) => this.layout.isSlurms(path));
     return { cpusetPath, step, slurmPath, underSlurm: slurmPath !== undefined };
-  }
+  });
 
   inode(path: string): number | undefined {
     return this.cpusets.inode(path) ?? this.freezer?.inode(path);

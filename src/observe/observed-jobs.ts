@@ -1,5 +1,5 @@
 import type { Allocations } from '../allocations/allocations.ts';
-import { groupBy } from '../collections.ts';
+import { extended, groupBy } from '../collections.ts';
 import type { TaskIntent } from '../enforce/intents.ts';
 import { isRunning } from '../findings/observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from '../findings/observed.ts';
@@ -172,7 +172,8 @@ export class ObservedJobs {
     return [...new Set([...intents.keys(), ...threads.keys(), ...notes.keys()])].map((pid) => {
       const [groups, intent, noted] = [threads.get(pid), intents.get(pid), notes.get(pid)];
       const seen = { pid, groups: groups ?? [], details: groups && details.of(pid) };
-      if (intent) return { ...boundTask(node, seen, intent), cpuset: leaves.get(intent.cgroup) };
+      if (intent)
+        return extended(boundTask(node, seen, intent), { cpuset: leaves.get(intent.cgroup) });
       const task = slurmBinds ? slurmBoundTask(node, seen) : unboundTask(node, seen);
       if (!noted) return task;
       const { uid, localId, isRank, rank, note } = noted;

@@ -1,5 +1,5 @@
 /** Puts what is known of a task beside its threads. */
-import { cyclic } from '../collections.ts';
+import { cyclic, extended } from '../collections.ts';
 import type { TaskIntent } from '../enforce/intents.ts';
 import type { ObservedTask, ThreadGroup } from '../findings/observed.ts';
 import type { Machine } from '../slurm/machine.ts';
@@ -21,7 +21,7 @@ export function boundTask(node: Machine, seen: SeenTask, intent: TaskIntent): Ob
     localId,
     intent: { cpus, memory, hold, whyNotFenced, source: 'affinityd' },
   };
-  return rank ? asRank({ ...task, rank }) : task;
+  return rank ? asRank(extended(task, { rank })) : task;
 }
 
 /** Rank i uses the i-th GPU that it sees. Its Slurm variables are its task's. */
@@ -46,7 +46,6 @@ export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): O
   // Before its exec, a task still has the name of what forked it.
   const own = name === 'slurmstepd' ? '' : name;
   return {
-    ...details.traits,
     pid,
     uid,
     name: own,
@@ -56,5 +55,6 @@ export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): O
     groups,
     gpus,
     intent: undefined,
+    ...details.traits,
   };
 }

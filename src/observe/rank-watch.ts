@@ -131,14 +131,14 @@ export class RankWatch {
   async #examine(cgroups: SlurmCgroups, process: ProcessId, step: string): Promise<boolean> {
     const { kernel, slowReads, onFound } = this.parts;
     const { pid } = process;
-    const uid =
-      !this.#isClosed && isAlive(kernel, process) ? readStatus(kernel, pid)?.uid : undefined;
-    if (uid === undefined) return true;
+    const status = !this.#isClosed && isAlive(kernel, process) && readStatus(kernel, pid);
+    if (!status) return true;
+    const { uid } = status;
     const variables = await slowReads.variables(uid, pid);
     const { job, name } = cgroups.layout.stepOf(step) ?? {};
     if (variables && job && name === 'batch') this.parts.requests.note(job.path, variables);
     if (!variables || claimsIn(variables).length === 0) return false;
-    const lineage = await this.parts.lineage.trace(cgroups, pid, variables);
+    const lineage = await this.parts.lineage.trace(cgroups, status, step, variables);
     if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
     const rank = { ...process, uid, step, lineage, variables };
     this.#ranks.set(pid, rank);

@@ -60,7 +60,7 @@ export class TaskDetails {
     for (const pid of this.#entries.keys()) if (!pids.has(pid)) this.#entries.delete(pid);
   }
 
-  /** Reads those that are due, and says if any were. A process can make it wait for ever. */
+  /** Reads those that are due, and says if any changed. A process can make it wait for ever. */
   async update(): Promise<boolean> {
     const [{ revision }, now] = [this, this.kernel.clock.now()];
     const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
@@ -82,7 +82,9 @@ export class TaskDetails {
     entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
     const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
     // Programs that set their title wipe their variables; what we read before still holds.
-    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
+    const details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
+    if (JSON.stringify(details) === JSON.stringify(entry.details)) return;
+    entry.details = details;
     this.revision++;
   }
 }

@@ -14,7 +14,8 @@ const RETRY_MS = 1000;
 
 export interface Store<Value> {
   readonly entries: ReadonlyMap<string, Value>;
-  set(key: string, value: Value): void;
+  /** With `mayWait`, the change is saved once the event loop has nothing more urgent to do. */
+  set(key: string, value: Value, mayWait?: boolean): void;
   delete(key: string): void;
 }
 
@@ -38,6 +39,7 @@ export class Journal<Value> implements Store<Value> {
   /** Undefined when the file cannot be trusted to end with a whole line. */
   #fd: number | undefined;
   #linesOnDisk = 0;
+  #unsaved: object[] = [];
   #error: string | undefined;
   #retry: NodeJS.Timeout | undefined;
 
@@ -55,16 +57,28 @@ export class Journal<Value> implements Store<Value> {
     return this.#error;
   }
 
-  set(key: string, value: Value): void {
+  set(key: string, value: Value, mayWait = false): void {
     this.#entries.set(key, value);
-    this.#save({ key, value });
+    this.#unsaved.push({ key, value });
+    if (mayWait) setImmediate(this.#saveIfDue);
+    else this.#save();
   }
 
   delete(key: string): void {
-    if (this.#entries.delete(key)) this.#save({ key });
+    if (this.#entries.delete(key)) this.#unsaved.push({ key });
+    this.#saveIfDue();
   }
 
   close(): void {
+    this.#saveIfDue();
+    this.#closeFile();
+  }
+
+  readonly #saveIfDue = (): void => {
+    if (this.#unsaved.length > 0) this.#save();
+  };
+
+  #closeFile(): void {
     clearTimeout(this.#retry);
     const fd = this.#fd;
     this.#fd = this.#retry = undefined;
@@ -75,11 +89,13 @@ export class Journal<Value> implements Store<Value> {
     }
   }
 
-  #save(change?: object): void {
+  #save(): void {
+    const changes = this.#unsaved.splice(0);
     if (this.#retry) return;
+    this.#linesOnDisk += changes.length;
     try {
-      if (this.#fd !== undefined && this.#linesOnDisk++ < 2 * this.#entries.size + SLACK_LINES) {
-        appendFileSync(this.#fd, `${JSON.stringify(change)}\n`);
+      if (this.#fd !== undefined && this.#linesOnDisk <= 2 * this.#entries.size + SLACK_LINES) {
+        appendFileSync(this.#fd, linesOf(changes));
       } else {
         this.#rewrite();
       }
@@ -88,7 +104,7 @@ export class Journal<Value> implements Store<Value> {
       const fields = { file: this.options.file, cause: messageOf(error) };
       if (this.#error === undefined) this.options.log.error(fields, 'cannot save state');
       this.#error = fields.cause;
-      this.close();
+      this.#closeFile();
       this.#retry = setTimeout(() => {
         this.#retry = undefined;
         this.#save();
@@ -99,14 +115,11 @@ export class Journal<Value> implements Store<Value> {
   #rewrite(): void {
     const { file, bootId } = this.options;
     const changes = [...this.#entries].map(([key, value]) => ({ key, value }));
-    const lines = [{ format: STATE_FORMAT, bootId }, ...changes].map((line) =>
-      JSON.stringify(line),
-    );
     this.#linesOnDisk = changes.length;
-    this.close();
+    this.#closeFile();
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     this.#fd = openSync(`${file}.new`, 'w', 0o600);
-    appendFileSync(this.#fd, `${lines.join('\n')}\n`);
+    appendFileSync(this.#fd, linesOf([{ format: STATE_FORMAT, bootId }, ...changes]));
     renameSync(`${file}.new`, file);
   }
 
@@ -150,6 +163,10 @@ export class Journal<Value> implements Store<Value> {
       return false;
     }
   }
+}
+
+function linesOf(values: readonly object[]): string {
+  return values.map((value) => `${JSON.stringify(value)}\n`).join('');
 }
 
 function quietly(work: () => void): void {

@@ -72,8 +72,8 @@ export class TaskStore<Entry extends TaskId> {
     }
   }
 
-  protected put(pid: number, entry: Entry | undefined): void {
-    if (entry) this.store.set(String(pid), entry);
+  protected put(pid: number, entry: Entry | undefined, mayWait = false): void {
+    if (entry) this.store.set(String(pid), entry, mayWait);
     else this.store.delete(String(pid));
     this.#revision++;
     this.onChange?.();

@@ -104,6 +104,8 @@ test('a question changes nothing', async () => {
     readdirSync(state, { recursive: true }).map(
       (name) => statSync(join(state, name)).isFile() && readFileSync(join(state, name), 'utf8'),
     );
+  // The last launch's second line is written on the loop's next turn.
+  await new Promise(setImmediate);
   const before = files();
   expect(await node.services.jobs.running(ROOT)).toMatchObject([
     { id: '1', steps: [{ tasks: [{ strays: 1 }] }] },

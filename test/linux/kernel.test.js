@@ -154,7 +154,7 @@ describe.runIf(B).each([
     const { cpuset } = mountedHierarchies(kernel);
     const [step, task] = [makeCgroup('step', BOTH), makeCgroup('step/task')];
     const pid = await spawn({ cgroup: task });
-    expect(proc.readCgroups(kernel, pid).get(cpuset.controller)).toBe(task);
+    expect(proc.parseCgroups(kernel.read(`/proc/${pid}/cgroup`)).get(cpuset.controller)).toBe(task);
     expect([cpuset.children(step), cpuset.threadsBelow(step)]).toEqual([[task], [pid]]);
     await cpuset.write(task, 'cpus', ids(B));
     kernel.setAffinity(pid, ids(BOTH));
