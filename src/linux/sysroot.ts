@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { blaming } from '../problem.ts';
 import { MAX_FILE_BYTES, tooLarge, unreadable } from './files.ts';
 
@@ -73,24 +73,31 @@ export class Sysroot {
 
 /** One whose files are in memory, as an archive's are. */
 export class MemorySysroot extends Sysroot {
-  readonly #folders = new Map<string, Set<string>>();
+  /** The paths of what each holds. */
+  readonly #folders = new Map<string, string[]>();
 
   constructor(
     private readonly files: ReadonlyMap<string, string>,
     name?: string,
   ) {
     super(name);
-    for (const path of files.keys()) this.#enter(path);
+    let [folder, paths] = ['', [] as string[]];
+    for (const path of files.keys()) {
+      // Most files follow another of their folder, which need not be looked up again.
+      const next = folderOf(path);
+      if (next !== folder) [folder, paths] = [next, this.#pathsIn(next)];
+      paths.push(path);
+    }
   }
 
-  /** Puts a path in its folder, and a folder that is new in the one above. */
-  #enter(path: string): void {
-    const slash = path.lastIndexOf('/');
-    if (slash < 0) return;
-    const [folder, name] = [path.slice(0, slash), path.slice(slash + 1)];
-    if (this.#folders.get(folder)?.add(name)) return;
-    this.#folders.set(folder, new Set([name]));
-    this.#enter(folder);
+  /** A folder that is new is entered in the one above. */
+  #pathsIn(folder: string): string[] {
+    const known = this.#folders.get(folder);
+    if (known) return known;
+    const paths: string[] = [];
+    this.#folders.set(folder, paths);
+    if (folder !== '') this.#pathsIn(folderOf(folder)).push(folder);
+    return paths;
   }
 
   override has(path: string): boolean {
@@ -108,6 +115,10 @@ export class MemorySysroot extends Sysroot {
   }
 
   protected override namesIn(path: string): string[] {
-    return [...(this.#folders.get(path) ?? [])];
+    return (this.#folders.get(path) ?? []).map((inside) => basename(inside));
   }
+}
+
+function folderOf(path: string): string {
+  return path.slice(0, Math.max(path.lastIndexOf('/'), 0));
 }

@@ -11,12 +11,13 @@ const MAX_USTAR_BYTES = 64 * 2 ** 20;
 const NAME = { at: 0, length: 100 };
 const SIZE = { at: 124, length: 12 };
 const TYPE_AT = 156;
-const MAGIC_AT = 257;
+const MAGIC_END_AT = 259;
 const PREFIX = { at: 345, length: 155 };
 
 const FILE = '0'.charCodeAt(0);
 const ZERO = '0'.charCodeAt(0);
-const USTAR = Buffer.from('ustar\0');
+/** The end of "ustar\0". GNU's form, which keeps other things in the prefix, has a space there. */
+const MAGIC_END = Buffer.from('tar\0').readInt32LE();
 
 /** Gives undefined for any other form, and for a damaged archive: the library names the fault. */
 export function unpackUstar(packed: Buffer): Map<string, string> | undefined {
@@ -26,7 +27,7 @@ export function unpackUstar(packed: Buffer): Map<string, string> | undefined {
   // Gzip's checksum covers the headers, so theirs are not added up.
   for (let at = 0; at + BLOCK <= tar.length;) {
     if (tar[at] === 0) return files;
-    const isUstar = USTAR.every((byte, index) => tar[at + MAGIC_AT + index] === byte);
+    const isUstar = tar.readInt32LE(at + MAGIC_END_AT) === MAGIC_END;
     const end = at + BLOCK + octal(tar, at + SIZE.at, SIZE.length);
     if (!isUstar || tar[at + TYPE_AT] !== FILE || !(end <= tar.length)) break;
     const name = text(tar, at + NAME.at, NAME.length);
