@@ -3,9 +3,10 @@ import { compare, skip, state } from './report.js';
 import { CPU, inTurn, median, quantile, sample, together, which } from './rig.js';
 
 const TASKS = 256;
-/** By then the daemon has read each task's variables for the last time but one, and V8 has tidied its heap. */
-const SETTLE_MS = 35_000;
-const WINDOW_MS = 16_000;
+/** By then the daemon has read each task's variables for the last time, and V8 has tidied its heap. */
+const SETTLE_MS = 85_000;
+/** Long enough to hold one of the daemon's checkpoints. */
+const WINDOW_MS = 30_000;
 const REPAIR = { spec: `strict,repair,map_cpu:${CPU}` };
 
 const column = (results, name) => results.map((result) => result[name]);

@@ -1,15 +1,20 @@
 import type { Suspicion } from '../findings/finding-ledger.ts';
 import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
 import { oversubscribedFinding, runnableThreads, type Load } from '../findings/oversubscribed.ts';
+import type { CpuSet } from '../ids/ids.ts';
 import { within } from '../linux/clock.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import { readStatus } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
-import { isResting, PerSnapshot, type Detector, type Round } from './detector.ts';
+import { isResting, PerSnapshot, type Detector, type Evidence, type Round } from './detector.ts';
 import type { LoadProbe } from './load-probe.ts';
+import type { Reading } from './usage-meter.ts';
 
 /** A thread that waits at a barrier for part of the time must not hide the rest. */
 const TOLERANCE = 0.9;
+/** Shares of a job's CPUs. */
+const HARDLY_USED = 0.1;
+const FULL = 0.75;
 const PATIENCE_MS = 100;
 /** The processes behind more busy threads than this are estimated. */
 const MAX_TRACED = 256;
@@ -25,6 +30,8 @@ interface Watch {
 export class OversubscriptionDetector implements Detector {
   #previous = new Map<string, Watch>();
   #watches = new Map<string, Watch>();
+  #lastReadings = new Map<string, Reading>();
+  #readings = new Map<string, Reading>();
   readonly #threads = new PerSnapshot<number>();
 
   constructor(
@@ -35,16 +42,17 @@ export class OversubscriptionDetector implements Detector {
 
   begin(): void {
     [this.#previous, this.#watches] = [this.#watches, new Map<string, Watch>()];
+    [this.#lastReadings, this.#readings] = [this.#readings, new Map<string, Reading>()];
   }
 
-  async detect(round: Round, job: ObservedJob): Promise<Suspicion[]> {
+  async detect(round: Round, job: ObservedJob, { reading }: Evidence): Promise<Suspicion[]> {
     const { oversubscribed_ratio: ratio, oversubscribed_after: seconds } = round.settings;
     const cpus = job.base === undefined ? undefined : allocatedCpus(job);
     const threads = this.#threads.derive(round, job.key, () =>
       threadCount(tasksOf(job).flatMap((task) => task.groups)),
     );
     if (!cpus || threads < ratio * cpus.size) return [];
-    if (!(await this.load.saturated()).contains(cpus)) return [];
+    if (!(await this.#isFull(job, cpus, reading))) return [];
 
     const [last, at] = [this.#previous.get(job.key), this.kernel.clock.now()];
     if (last && isResting(last.innocentSince, last.at, at)) {
@@ -64,6 +72,18 @@ export class OversubscriptionDetector implements Detector {
     if (!culprits) return [];
     const load = { cpus: cpus.size, demand: demand.shares, ...culprits };
     return [{ ...oversubscribedFinding(job, load), episode: { startedAt } }];
+  }
+
+  /** The job's own CPU time mostly settles it. It may share its CPUs with others, though. */
+  async #isFull({ key }: ObservedJob, cpus: CpuSet, now: Reading | undefined): Promise<boolean> {
+    const last = this.#lastReadings.get(key);
+    if (now) this.#readings.set(key, now);
+    if (now && last && now.at > last.at) {
+      const used = (now.usedCpuSeconds - last.usedCpuSeconds) / ((now.at - last.at) / 1000);
+      if (used < HARDLY_USED * cpus.size) return false;
+      if (used >= FULL * cpus.size) return true;
+    }
+    return (await this.load.saturated()).contains(cpus);
   }
 
   async #culprits(shares: Load['demand']): Promise<Watch['culprits']> {

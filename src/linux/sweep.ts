@@ -4,6 +4,9 @@ import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu } from '../ids/ids.ts';
 import type { Kernel } from './kernel.ts';
 
+/** Handing over the answers for more would hold up a launch. */
+const THREADS_AT_ONCE = 512;
+
 /** Threads by mask, as `Kernel.groupByMask` writes them. Equal samples mean that nothing changed. */
 export type Sample = string;
 
@@ -22,13 +25,16 @@ export async function readDemand(
   kernel: Kernel,
   tids: readonly number[],
 ): Promise<Map<number, number>> {
-  const texts = await kernel.readInBackground(tids.map((tid) => `/proc/${tid}/schedstat`));
-  return new Map(
-    tids.flatMap((tid, index) => {
+  const totals = new Map<number, number>();
+  for (let at = 0; at < tids.length; at += THREADS_AT_ONCE) {
+    const some = tids.slice(at, at + THREADS_AT_ONCE);
+    const texts = await kernel.readInBackground(some.map((tid) => `/proc/${tid}/schedstat`));
+    for (const [index, tid] of some.entries()) {
       const [ran, waited] = (texts[index] ?? '').split(' ');
-      return waited === undefined ? [] : [[tid, (Number(ran) + Number(waited)) / 1e6]];
-    }),
-  );
+      if (waited !== undefined) totals.set(tid, (Number(ran) + Number(waited)) / 1e6);
+    }
+  }
+  return totals;
 }
 
 /** Clock ticks of each CPU since boot. */

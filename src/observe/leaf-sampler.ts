@@ -2,10 +2,11 @@ import { areSame } from '../collections.ts';
 import type { TaskIntent } from '../enforce/intents.ts';
 import type { ThreadGroup } from '../findings/observed.ts';
 import type { Kernel } from '../linux/kernel.ts';
-import { readLastPid } from '../linux/procfs.ts';
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { parseSample, type Sample } from '../linux/sweep.ts';
 import { findOwners, splitByOwner, type Owners } from './ancestry.ts';
 import type { Leaf } from './cgroup-tree.ts';
+import { NewIds } from './new-ids.ts';
 
 /** What was worked out about a leaf, which holds while its threads and its step's intents do. */
 interface Attribution {
@@ -20,27 +21,34 @@ interface Attribution {
 export class LeafSampler {
   /** Grows whenever a thread comes, goes or changes its mask. */
   revision = 0;
-  #listed: { readonly at: string; readonly lists: readonly string[] } | undefined;
+  #listed: { readonly treeRevision: number; readonly lists: readonly string[] } | undefined;
   #samples: readonly Sample[] = [];
   #places = new Map<string, number>();
   readonly #attributions = new Map<string, Attribution>();
+  readonly #newIds: NewIds;
 
-  constructor(private readonly kernel: Kernel) {}
+  constructor(private readonly kernel: Kernel) {
+    this.#newIds = new NewIds(kernel);
+  }
 
   /**
-   * Listing a cgroup's threads costs more than reading their masks. The lists hold while the node
-   * starts no thread, and no watch reports a move, which would give a new `treeRevision`.
+   * Listing a cgroup's threads costs more than reading their masks. The lists hold while no job
+   * starts a thread, and no watch reports a move, which would give a new `treeRevision`.
    */
-  async sample(treeRevision: number, allLeaves: () => readonly Leaf[]): Promise<void> {
-    const at = `${treeRevision} ${readLastPid(this.kernel)}`;
-    if (this.#listed?.at !== at) {
+  async sample(
+    cgroups: SlurmCgroups,
+    treeRevision: number,
+    allLeaves: () => readonly Leaf[],
+  ): Promise<void> {
+    if (this.#mayHaveNewThreads(cgroups) || this.#listed?.treeRevision !== treeRevision) {
+      this.#listed = undefined;
       const leaves = allLeaves();
       this.#places = new Map(leaves.map(({ path }, index) => [path, index]));
       for (const path of this.#attributions.keys()) {
         if (!this.#places.has(path)) this.#attributions.delete(path);
       }
       const files = leaves.map((leaf) => leaf.threadsFile);
-      this.#listed = { at, lists: await this.kernel.readInBackground(files) };
+      this.#listed = { treeRevision, lists: await this.kernel.readInBackground(files) };
     }
     const samples = await this.kernel.groupByMask(this.#listed.lists);
     if (!areSame(samples, this.#samples)) this.revision++;
@@ -56,6 +64,14 @@ export class LeafSampler {
     const found = await this.#attribute(leaf, parseSample(sample), intents, known?.owners);
     this.#attributions.set(leaf.path, { sample, boundPids, ...found });
     return found.tasks;
+  }
+
+  /** The id of a listed thread that has ended may have gone to a stranger. */
+  #mayHaveNewThreads(cgroups: SlurmCgroups): boolean {
+    const births = this.#newIds.look(cgroups);
+    if (!births) return false;
+    const isListed = (id: number) => this.#listed?.lists.some((list) => list.includes(String(id)));
+    return !births.isComplete || births.underSlurm.length > 0 || births.ids.some(isListed);
   }
 
   /** A leaf that Slurm made for one task needs no ancestry, unless that task bound others. */

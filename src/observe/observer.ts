@@ -112,7 +112,7 @@ export class Observer {
     const online = unlessProblem(() => liveNode.onlineNow()) ?? node.topology.online;
     await this.cgroups.refresh(node, online);
     const { jobs: folders, failures } = this.cgroups;
-    await this.#sampler.sample(this.cgroups.revision, () =>
+    await this.#sampler.sample(node.cgroups, this.cgroups.revision, () =>
       folders.flatMap((job) => job.steps.flatMap((step) => step.leaves)),
     );
     const inputs = [

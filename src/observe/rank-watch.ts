@@ -1,22 +1,14 @@
-import { range } from '../collections.ts';
 import type { Lineage, RankLineage } from '../launch/rank-lineage.ts';
 import type { Kernel } from '../linux/kernel.ts';
-import {
-  isAlive,
-  readLastPid,
-  readStartTime,
-  readStatus,
-  type ProcessId,
-} from '../linux/procfs.ts';
+import { isAlive, readStartTime, readStatus, type ProcessId } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import { claimsIn } from '../slurm/rank.ts';
 import type { Environment } from '../slurm/task-environment.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
+import { NewIds } from './new-ids.ts';
 import type { ScriptRequests } from './script-requests.ts';
 
-/** Up to this many new ids are tried one by one, which costs less than listing /proc. */
-const MAX_PROBED = 64;
 /** A process may be seen between its fork and its exec, or be a script that sets the variables. */
 const LOOK_AGAIN_MS = [400, 5000];
 
@@ -46,12 +38,12 @@ export class RankWatch {
   /** Grows whenever a rank is found. */
   revision = 0;
   readonly #ranks = new Map<number, FoundRank>();
-  #lastPid: number | undefined;
-  /** A process has its id a moment before it is in /proc, so the latest are tried twice. */
-  #unseen: number[] = [];
+  readonly #newIds: NewIds;
   #isClosed = false;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.#newIds = new NewIds(parts.kernel);
+  }
 
   all(): FoundRank[] {
     return [...this.#ranks.values()];
@@ -67,13 +59,13 @@ export class RankWatch {
   /** The variables are read in the background, so that no user can hold up the search. */
   async scan(cgroups: SlurmCgroups): Promise<void> {
     const { kernel } = this.parts;
-    const [fresh, again] = [this.#newPids(), this.#unseen];
-    const seen = new Set<number>();
-    for (const pid of [...again, ...fresh.candidates]) {
+    const births = this.#newIds.look(cgroups);
+    if (!births) return;
+    const listed = births.isComplete ? [] : kernel.subfolders('/proc').map(Number);
+    const others = listed.filter((pid) => pid > 0 && births.isNew(pid));
+    for (const pid of new Set([...others, ...births.underSlurm])) {
       if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
-      const location = cgroups.locate(pid);
-      if (location) seen.add(pid);
-      const step = location?.step;
+      const step = cgroups.locate(pid)?.step;
       const status = step && readStatus(kernel, pid);
       // A task's parent is slurmstepd, which is no launcher of ours.
       if (
@@ -86,29 +78,10 @@ export class RankWatch {
       const startTime = readStartTime(kernel, pid);
       if (startTime !== undefined) this.#look(cgroups, { pid, startTime }, step.path, 0);
     }
-    this.#unseen = fresh.latest.filter((pid) => !seen.has(pid));
   }
 
   close(): void {
     this.#isClosed = true;
-  }
-
-  #newPids(): { candidates: number[]; latest: number[] } {
-    const { kernel } = this.parts;
-    const [before, now] = [this.#lastPid, readLastPid(kernel)];
-    this.#lastPid = now;
-    const isNew = (pid: number) =>
-      before === undefined ||
-      (now >= before ? pid > before && pid <= now : pid > before || pid <= now);
-    const latest = range(MAX_PROBED)
-      .map((back) => now - back)
-      .filter((pid) => pid > 0 && isNew(pid))
-      .reverse();
-    if (latest.length < MAX_PROBED && now >= (before ?? Infinity)) {
-      return { candidates: latest, latest };
-    }
-    const all = kernel.subfolders('/proc').map(Number);
-    return { candidates: all.filter((pid) => pid > 0 && isNew(pid)), latest };
   }
 
   #look(cgroups: SlurmCgroups, process: ProcessId, step: string, looks: number): void {
