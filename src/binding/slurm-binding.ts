@@ -32,7 +32,11 @@ export function slurmBindingOf(
   if (masks.some((mask) => mask.isEmpty) || overlaps || (unsure && (idles || unusual))) {
     return { kind: 'untouchable' };
   }
-  if (!perTask && tasks > 1) return { kind: 'none', cpus: first, mayBeAsked: unsure };
+  if (!perTask && tasks > 1) {
+    // Our division would not follow the layout that the user gave Slurm.
+    if (environment.shapesSlurmsBinding) return { kind: 'untouchable' };
+    return { kind: 'none', cpus: first, mayBeAsked: unsure };
+  }
   return { kind: 'masks', masks, movable: !environment.shapesSlurmsBinding };
 }
 

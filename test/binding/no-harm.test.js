@@ -230,6 +230,17 @@ describe("a site's default", () => {
     expect(placed(flat, { ...step, env })).toEqual(['0-1', '4-5', '2-3', '6-7']);
   });
 
+  test.each([
+    ['block:cyclic', 5, '0-5', '0x3F'],
+    ['block:cyclic', 2, '0-7', '0xFF'],
+    ['block:block', 4, '0-5', '0x3F'],
+  ])('leaves -m %s with %i tasks on %s as unbound as Slurm did', (layout, tasks, cpus, mask) => {
+    const env = { ...slurmd(mask), ...PLUGIN };
+    expect(new Set(placed(flat, { cpus, tasks, env })).size).toBe(tasks);
+    const laidOut = { cpus, tasks, env: { ...env, SLURM_DISTRIBUTION: layout } };
+    expect(placed(flat, laidOut)).toEqual(Array(tasks).fill(undefined));
+  });
+
   test('divides all of a step that Slurm left unbound, and fences it only if nobody asked for that', () => {
     const step = { cpus: '0-6', tasks: 3, each: 1, env: slurmd('0x7F') };
     expect(placed(flat, step)).toEqual(['0-1', '2-3', '4-6']);
