@@ -60,8 +60,9 @@ export class TaskPlacer {
   async #withGpus(launch: Launch, { uid, parent, location }: Target): Promise<Step> {
     const { step, localId, environment, visibleGpus } = launch;
     const gpus = visibleGpus.map(({ gpu }) => gpu);
-    if (!isPairedBySlurm(environment.variables))
+    if (!isPairedBySlurm(environment.variables)) {
       return gpus.length > 0 ? extended(step, { gpus }) : step;
+    }
     const key = `${parent} ${location.step?.path ?? ''}`;
     return { ...step, taskGpus: await this.#barriers.arrive(uid, key, step.tasks, localId, gpus) };
   }

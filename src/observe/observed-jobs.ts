@@ -172,8 +172,9 @@ export class ObservedJobs {
     return [...new Set([...intents.keys(), ...threads.keys(), ...notes.keys()])].map((pid) => {
       const [groups, intent, noted] = [threads.get(pid), intents.get(pid), notes.get(pid)];
       const seen = { pid, groups: groups ?? [], details: groups && details.of(pid) };
-      if (intent)
+      if (intent) {
         return extended(boundTask(node, seen, intent), { cpuset: leaves.get(intent.cgroup) });
+      }
       const task = slurmBinds ? slurmBoundTask(node, seen) : unboundTask(node, seen);
       if (!noted) return task;
       const { uid, localId, isRank, rank, note } = noted;

@@ -57,7 +57,11 @@ function scriptOf({ sbatch, shapes }, index) {
   return `echo ${shellQuote(body + end)} >job${index}.sh
     echo job ${index} at $SECONDS s
     ${start}
-    while [ -n "$(squeue -h)" ]; do sleep 0.2; done`;
+    for ((end = SECONDS + 120; ; )); do
+      [ -n "$(squeue -h)" ] || break
+      ((SECONDS < end)) || { squeue; sinfo -R; tail job${index}.log; exit 1; }
+      sleep 0.2
+    done`;
 }
 
 async function runAll(guest, jobs) {
