@@ -1,21 +1,24 @@
 import { sum } from '../collections.ts';
-import type { Finding } from '../findings/finding.ts';
 import { IdSet } from '../ids/id-set.ts';
-import { placeOf, withGeometry, withSettings } from '../slurm/conf-edit.ts';
+import { change, type Edit } from '../slurm/conf-draft.ts';
+import { placeOf, withGeometry } from '../slurm/conf-edit.ts';
 import type { Machine } from '../slurm/machine.ts';
-import { coreCount, formatGeometry, type Geometry, type NodeLine } from '../slurm/node-line.ts';
+import { coreCount, formatGeometry, haveSameShape, type NodeLine } from '../slurm/node-line.ts';
 import { numberIn } from '../slurm/node-resources.ts';
 import { setting } from '../slurm/slurm-conf.ts';
-import { coresWithin, type Topology } from '../topology/topology.ts';
-import { parametersLine, socketModes } from './socket-modes.ts';
+import type { Topology } from '../topology/topology.ts';
+import { enableCommand, intactGeometry } from './check-regularity.ts';
+import { adviceIfShared, faultAt, INVALID, type ConfFault, type Subject } from './conf-fault.ts';
+import { editsForMode, socketModes } from './socket-modes.ts';
 
 /** The kernel's total shifts a little from boot to boot, and a node with less than its line is invalid. */
 const MEMORY_MARGIN = 0.98;
 
-export function checkNodeLine(machine: Machine, _nodes?: string): Finding[] {
-  const { nodeLine } = machine.slurm;
-  const findings = nodeLine ? [checkCounts(machine, nodeLine), checkMemory(machine, nodeLine)] : [];
-  return [...findings, checkRegularity(machine)].filter((finding) => finding !== undefined);
+export function checkNodeLine(subject: Subject): ConfFault[] {
+  const line = subject.slurm.nodeLine;
+  if (!line) return [];
+  const memory = checkMemory(subject, line) ?? checkUnstatedMemory(subject, line);
+  return [checkCounts(subject, line), memory].filter((fault) => fault !== undefined);
 }
 
 /** The memory to write in a node line. That of GPUs, in nodes without CPUs, is left out. */
@@ -28,54 +31,68 @@ export function totalMemoryMiB({ numaNodes }: Topology): number | undefined {
   return sum(numaNodes.map((node) => node.memoryMiB ?? 0)) || undefined;
 }
 
-/** Where a few CPUs have gone offline, the counts that the node has with them back. */
-export function intactGeometry({
-  topology,
-  numbering: { hardware },
-}: Machine): Geometry | undefined {
-  const { cores, online, offline } = topology;
-  const threadsPerCore = Math.max(...cores.map((core) => core.cpus.size));
-  const coresPerSocket = Math.max(
-    ...hardware.socketCpus.map((cpus) => coresWithin(topology, cpus).length),
-  );
-  const cpus = hardware.sockets * coresPerSocket * threadsPerCore;
-  const isHybrid = new Set(cores.map((core) => core.kind)).size > 1;
-  if (isHybrid || cpus === online.size || cpus - online.size !== offline.size) return undefined;
-  return { cpus, sockets: hardware.sockets, coresPerSocket, threadsPerCore };
+function checkCounts(subject: Subject, line: NodeLine): ConfFault | undefined {
+  const { numbering, slurm } = subject;
+  const { hardware } = numbering;
+  if (haveSameShape(line, hardware) || countsOnlyCpus(subject, line)) return undefined;
+  const nodeInvalid = line.cpus > hardware.cpus && !slurm.parameters.has('config_overrides');
+  const { consequence, harmful } = consequenceOf(subject, line, nodeInvalid);
+  return faultAt(line, 'node-line-mismatch', {
+    severity: harmful ? 'error' : 'warning',
+    message: `The node line amounts to ${formatGeometry(line)}, but slurmd finds ${formatGeometry(hardware)}. ${consequence}`,
+    nodeInvalid,
+    details: { configured: formatGeometry(line), hardware: formatGeometry(hardware) },
+    ...remedyForCounts(subject, line),
+  });
 }
 
-function checkCounts(machine: Machine, line: NodeLine): Finding | undefined {
-  const { numbering, slurm, topology } = machine;
-  const { hardware } = numbering;
-  if (haveSameShape(line, hardware)) return undefined;
-  const isTooLarge = line.cpus > hardware.cpus;
-  const nodeInvalid = isTooLarge && !slurm.parameters.has('config_overrides');
-  const { consequence, harmful } = consequenceOf(machine, line, nodeInvalid);
+/** Slurm's manual has such a line for sites that hand out threads one by one. */
+function countsOnlyCpus({ numbering, slurm }: Machine, line: NodeLine): boolean {
+  const unit = setting(slurm.files?.slurm?.lines ?? [], 'SelectTypeParameters') ?? '';
+  const wrapsAround = IdSet.of(numbering.abstractToMachine).size < line.cpus;
+  return /cr_cpu/i.test(unit) && isFlat(line, numbering.hardware.cpus) && !wrapsAround;
+}
 
-  const intact = intactGeometry(machine);
-  const mode = socketModes(machine).find(
-    (m) => !m.objection && haveSameShape(line, m.numbering.hardware),
+function isFlat(line: NodeLine, cpus: number): boolean {
+  return (
+    line.sockets === cpus && line.cpus === cpus && coreCount(line) * line.threadsPerCore === cpus
   );
-  let fix = withGeometry(line.text, intact ?? hardware);
-  if (mode) fix = parametersLine(mode.parameters);
-  if (intact && haveSameShape(line, intact)) {
-    fix = `chcpu --enable ${topology.offline} && systemctl restart slurmd`;
+}
+
+function remedyForCounts(
+  subject: Subject,
+  line: NodeLine,
+): { advice?: string | undefined; edits?: Edit[] } {
+  const { topology, numbering, slurm } = subject;
+  const { hardware } = numbering;
+  const intact = intactGeometry(subject);
+  if (intact && haveSameShape(line, intact)) return { advice: enableCommand(subject) };
+  const lacksOnlyThreads =
+    line.sockets === hardware.sockets &&
+    coreCount(line) === coreCount(hardware) &&
+    coreCount(line) * line.threadsPerCore === hardware.cpus + topology.offline.size;
+  if (lacksOnlyThreads && hardware.threadsPerCore === 1 && !topology.offline.isEmpty) {
+    return { advice: 'echo on >/sys/devices/system/cpu/smt/control && systemctl restart slurmd' };
   }
-  return {
-    code: 'node-line-mismatch',
-    severity: harmful ? 'error' : 'warning',
-    ...placeOf(line),
-    message: `The node line amounts to ${formatGeometry(line)}, but slurmd finds ${formatGeometry(hardware)}. ${consequence}`,
-    fix,
-    details: { configured: formatGeometry(line), hardware: formatGeometry(hardware), nodeInvalid },
-  };
+  if (!intact && !hardware.regular && hardware.cpus < line.cpus) {
+    return { advice: '# Some CPUs are missing or hidden. Mend the node, and keep its line.' };
+  }
+  const mode = socketModes(subject).find(
+    (one) => !one.objection && haveSameShape(line, one.numbering.hardware),
+  );
+  const forMode = mode && editsForMode(subject, mode);
+  if (forMode) return { edits: forMode };
+  // A line with just this node's number of CPUs was written for nodes like it.
+  const forAll = isFlat(line, hardware.cpus);
+  const into = (text: string) => [withGeometry(text, intact ?? hardware, slurm.nodeLine)];
+  return { advice: forAll ? undefined : adviceIfShared(subject), edits: [{ line, into, forAll }] };
 }
 
 function consequenceOf({ numbering, slurm }: Machine, line: NodeLine, nodeInvalid: boolean) {
   const { hardware, geometry, abstractToMachine } = numbering;
   const harm = (consequence: string) => ({ consequence, harmful: true });
   const nuisance = (consequence: string) => ({ consequence, harmful: false });
-  if (nodeInvalid) return harm('Slurm marks the node invalid.');
+  if (nodeInvalid) return harm(INVALID);
   if (IdSet.of(abstractToMachine).size < abstractToMachine.length) {
     return harm('Ids wrap around, so that different jobs share CPUs.');
   }
@@ -104,75 +121,34 @@ function consequenceOf({ numbering, slurm }: Machine, line: NodeLine, nodeInvali
       );
 }
 
-function checkMemory({ topology, slurm }: Machine, line: NodeLine): Finding | undefined {
+function checkMemory(subject: Subject, line: NodeLine): ConfFault | undefined {
+  const { topology, slurm } = subject;
   const [configured, total] = [numberIn(line, 'RealMemory'), totalMemoryMiB(topology)];
   const parameters = setting(slurm.files?.slurm?.lines ?? [], 'SlurmctldParameters') ?? '';
   const percent = Number(/node_reg_mem_percent=([\d.]+)/i.exec(parameters)?.[1] ?? 100);
   if (!configured || !total || (configured * percent) / 100 <= total) return undefined;
   const nodeInvalid = !slurm.parameters.has('config_overrides');
-  return {
-    code: 'node-line-mismatch',
-    severity: nodeInvalid ? 'error' : 'warning',
-    ...placeOf(line),
-    message: `RealMemory is ${configured}, but the node has ${total} MiB. ${nodeInvalid ? 'Slurm marks the node invalid.' : 'Jobs can be promised memory that is not there.'}`,
-    fix: withSettings(line.text, { RealMemory: safeMemoryMiB(topology) }),
-    details: { configured, hardware: total, nodeInvalid },
-  };
+  return faultAt(line, 'node-line-mismatch', {
+    message: `RealMemory is ${configured}, but the node has ${total} MiB. ${nodeInvalid ? INVALID : 'Jobs can be promised memory that is not there.'}`,
+    nodeInvalid,
+    advice: adviceIfShared(subject),
+    edits: [change(line, { RealMemory: safeMemoryMiB(topology) })],
+    details: { configured, hardware: total },
+  });
 }
 
-export function checkRegularity(machine: Machine): Finding | undefined {
-  const { topology, numbering, slurm } = machine;
-  const { hardware } = numbering;
-  if (hardware.regular) return undefined;
-  const mapped = IdSet.of(hardware.abstractToMachine);
-  const [unused, phantom] = [topology.online.without(mapped), mapped.without(topology.online)];
-  const efficient = IdSet.union(
-    topology.cores.flatMap((c) => (c.kind === 'efficiency' ? c.cpus : [])),
-  );
-  const base = {
-    code: 'irregular-numbering',
-    ...(slurm.nodeLine && placeOf(slurm.nodeLine)),
-    details: { unused: String(unused), phantom: String(phantom) },
-  } as const;
-  const advice = "export SLURM_AFFINITY_BIND=auto   # or relative lists: neither uses Slurm's ids";
-
-  if (intactGeometry(machine)) {
-    return {
-      ...base,
-      severity: 'warning',
-      message: `CPU ${topology.offline} is offline, so slurmd counts ${formatGeometry(hardware)} and much of the node is lost. Do not write these counts into slurm.conf.`,
-      fix: `chcpu --enable ${topology.offline} && systemctl restart slurmd`,
-    };
-  }
-  if (phantom.isEmpty && !unused.isEmpty && unused.equals(efficient)) {
-    return {
-      ...base,
-      severity: 'info',
-      message: `Slurm leaves out the efficiency cores, CPU ${efficient}.`,
-      fix: advice,
-    };
-  }
-  const faults = [
-    phantom.isEmpty ? [] : `names CPU ${phantom}, which is not online`,
-    unused.isEmpty ? [] : `never uses CPU ${unused}`,
-    coreCount(hardware) * hardware.threadsPerCore === hardware.cpus
-      ? []
-      : 'has counts that do not divide',
-  ].flat();
-  return {
-    ...base,
-    severity: 'warning',
-    message: `Slurm's map of this node ${faults.join(', and ') || 'is uneven'}. Jobs may get other CPUs than scontrol shows.`,
-    fix: topology.offline.isEmpty
-      ? advice
-      : `chcpu --enable ${topology.offline} && systemctl restart slurmd`,
-  };
-}
-
-function haveSameShape(a: Geometry, b: Geometry): boolean {
-  return (
-    a.sockets === b.sockets &&
-    a.coresPerSocket === b.coresPerSocket &&
-    a.threadsPerCore === b.threadsPerCore
-  );
+function checkUnstatedMemory({ topology, slurm }: Subject, line: NodeLine): ConfFault | undefined {
+  const lines = slurm.files?.slurm?.isFragment ? undefined : slurm.files?.slurm?.lines;
+  const total = totalMemoryMiB(topology);
+  // A dynamic node's slurmd states the memory by itself.
+  const isDynamic = lines !== undefined && placeOf(line).file === undefined;
+  if (line.settings.has('realmemory') || isDynamic || total === undefined) return undefined;
+  const isCounted = lines && /memory/i.test(setting(lines, 'SelectTypeParameters') ?? 'memory');
+  return faultAt(line, 'node-line-mismatch', {
+    severity: isCounted ? 'warning' : 'info',
+    message: `The node has ${total} MiB, but without RealMemory Slurm reads 1 MiB, and refuses every job that asks for more.`,
+    nodeInvalid: false,
+    edits: [change(line, { RealMemory: safeMemoryMiB(topology) })],
+    details: { configured: 1, hardware: total },
+  });
 }

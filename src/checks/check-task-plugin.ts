@@ -18,21 +18,17 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
       ...place,
       message,
       fix,
-      details: { key, nodeInvalid: severity === 'error' },
+      details: { key, nodeInvalid: false },
     });
   };
 
   const taskAffinity = setting(cgroup?.lines ?? [], 'TaskAffinity');
-  if (cgroup && taskAffinity !== undefined && (isYes(taskAffinity) || version.atLeast('22.05'))) {
-    const fatal = version.atLeast('21.08');
-    const message = fatal
-      ? `Slurm ${version} no longer has TaskAffinity, and slurmd does not start with it.`
-      : 'TaskAffinity=yes makes task/cgroup bind tasks over the choice of task/affinity.';
+  if (cgroup && isYes(taskAffinity) && !version.atLeast('21.08')) {
     raise(
-      fatal ? 'error' : 'warning',
+      'warning',
       cgroup,
       'TaskAffinity',
-      message,
+      'TaskAffinity=yes makes task/cgroup bind tasks over the choice of task/affinity.',
       '# remove TaskAffinity; in slurm.conf:\nTaskPlugin=task/affinity,task/cgroup',
     );
   }

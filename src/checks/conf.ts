@@ -1,25 +1,26 @@
-import { cyclic, groupBy } from '../collections.ts';
+/** The site's files with their faults mended, and nothing else changed. */
+import { cyclic } from '../collections.ts';
 import type { CpuSet } from '../ids/ids.ts';
+import { change, Draft, type Edit } from '../slurm/conf-draft.ts';
 import { withGeometry, withSettings } from '../slurm/conf-edit.ts';
-import { gpuWithFiles, withAssumedFiles } from '../slurm/gpu-order.ts';
+import { parseSettings } from '../slurm/conf-syntax.ts';
+import { devicesOf } from '../slurm/gpu-detection.ts';
+import { NO_GRES } from '../slurm/gres-conf.ts';
 import type { Machine } from '../slurm/machine.ts';
-import { formatGeometry } from '../slurm/node-line.ts';
-import { formatGpuCounts, numberIn } from '../slurm/node-resources.ts';
-import type { Gpu } from '../topology/devices.ts';
-import {
-  checkRegularity,
-  intactGeometry,
-  safeMemoryMiB,
-  totalMemoryMiB,
-} from './check-node-line.ts';
-import {
-  bestMode,
-  coresNear,
-  modeInUse,
-  socketModes,
-  widenToSockets,
-  type SocketMode,
-} from './socket-modes.ts';
+import { coreCount, formatGeometry, haveSameShape, resolveNodeLine } from '../slurm/node-line.ts';
+import { Numbering } from '../slurm/numbering.ts';
+import { setting } from '../slurm/slurm-conf.ts';
+import { count } from '../text.ts';
+import { safeMemoryMiB } from './check-node-line.ts';
+import { intactGeometry } from './check-regularity.ts';
+import { checkSettings } from './check-settings.ts';
+import { checkNode } from './check.ts';
+import type { Subject } from './conf-fault.ts';
+import { takeInventory } from './gres/inventory.ts';
+import { gpuLines, withGpus } from './gres/lines.ts';
+import { edited, faultsOfNode, mend, subjectOf, type Step } from './mend.ts';
+import { notCheckedOn } from './not-checked.ts';
+import { bestMode, coresNear, editsForMode, modeInUse, socketModes } from './socket-modes.ts';
 
 export interface ConfWishes {
   /** For a node that slurm.conf does not know yet. */
@@ -28,107 +29,143 @@ export interface ConfWishes {
   readonly reserve?: CpuSet | undefined;
 }
 
-type GpuLine = Partial<Record<'Type' | 'File' | 'MultipleFiles' | 'Cores' | 'Links', string>>;
+interface Proposal {
+  readonly reason: string;
+  readonly edits: readonly Edit[];
+}
 
 export type ProposedConf = ReturnType<typeof proposeConf>;
 
-/** A node line, SlurmdParameters and gres.conf that agree. The site's other keys are kept. */
-export function proposeConf(machine: Machine, wishes: ConfWishes) {
-  const { slurm, topology } = machine;
-  const modes = socketModes(machine);
-  const mode = bestMode(modes, modeInUse(slurm.parameters)) ?? cyclic(modes, 0);
-  const inMode = { ...machine, numbering: mode.numbering };
-  const name = slurm.nodeName ?? wishes.name ?? 'node';
-  const records = gpuRecords(machine, mode);
+export function proposeConf(machine: Machine, { name = 'node', reserve }: ConfWishes) {
+  const { slurm } = machine;
+  const nodeName = slurm.nodeName ?? name;
+  const original = new Draft({ ...slurm, nodeName, gres: slurm.gres ?? NO_GRES });
+  let subject = withNodeLine({ ...machine, draft: original, slurm: original.slurm }, nodeName);
+  const steps: Step[] = slurm.nodeLine
+    ? []
+    : [{ reason: 'The node has no line.', changes: subject.draft.changesSince(original) }];
 
-  const old = slurm.nodeLine;
-  const oldMemory = old && numberIn(old, 'RealMemory');
-  const keepsMemory =
-    oldMemory !== undefined && oldMemory <= (totalMemoryMiB(topology) ?? Infinity);
-  const types = new Map(
-    [...groupBy(records, ({ Type = '' }) => Type)].map(([type, all]) => [type, all.length]),
-  );
-  const otherGres = (old?.settings.get('gres') ?? '')
-    .split(',')
-    .filter((entry) => entry && !/^gpu\b/i.test(entry));
-  const reserved =
-    wishes.reserve && mode.numbering.threadsOf(coresNear(mode.numbering, wishes.reserve));
-  const named = old?.settings.has('nodename') ? old.text : `NodeName=${name} ${old?.text ?? ''}`;
-  const nodeLine = withSettings(
-    withGeometry(named, intactGeometry(inMode) ?? mode.numbering.hardware),
-    {
-      RealMemory: keepsMemory ? oldMemory : safeMemoryMiB(topology),
-      ...(records.length > 0 && { Gres: [formatGpuCounts(types), ...otherGres].join() }),
-      ...(reserved && { CoreSpecCount: undefined, CpuSpecList: String(reserved) }),
-    },
-  );
+  const make = (proposal: Proposal | undefined) => {
+    if (!proposal) return;
+    const next = edited(subject, proposal.edits);
+    steps.push({ reason: proposal.reason, changes: next.draft.changesSince(subject.draft) });
+    subject = next;
+  };
+  const mendAll = () => {
+    const mended = mend(subject, (one) => [...checkSettings(one.slurm), ...faultsOfNode(one)]);
+    steps.push(...mended.steps);
+    subject = mended.subject;
+  };
+  make(betterMode(subject, !slurm.nodeLine));
+  mendAll();
+  make(firstGpus(subject));
+  make(reserve && reservation(subject, reserve));
+  mendAll();
 
-  const nodes = `NodeName=${old?.settings.get('nodename') ?? name}`;
-  const stopsDetection = slurm.gres?.autoDetect && records.length > 0;
+  const { nodeLine, parameters, gres, files } = subject.slurm;
+  const text = nodeLine?.text.trim() ?? '';
   return {
     slurmVersion: String(slurm.version),
-    nodeLine,
-    slurmdParameters: [...mode.parameters].join(),
-    gresConf: [
-      ...(stopsDetection ? [`${nodes} AutoDetect=off`] : []),
-      ...records.map((record) => withSettings(`${nodes} Name=gpu`, record)),
-    ],
-    modes: modes.map((other) => ({
-      name: other.name,
-      counts: formatGeometry(other.numbering.hardware),
-      fits: other.objection === undefined,
-      chosen: other === mode,
-      reason: other.objection,
+    nodeLine: nodeLine?.settings.has('nodename') ? text : `NodeName=${nodeName} ${text}`,
+    slurmdParameters: [...parameters].join(),
+    gresTypes: setting(files?.slurm?.lines ?? [], 'GresTypes') ?? (gres?.lines.length ? 'gpu' : ''),
+    gresConf: gres?.lines.map((line) => line.text.trim()) ?? [],
+    changes: steps.flatMap(({ reason, changes }) => changes.map((one) => ({ ...one, reason }))),
+    edits: subject.draft.changesSince(original),
+    modes: socketModes(machine).map(({ name, numbering, objection }) => ({
+      name,
+      counts: formatGeometry(numbering.hardware),
+      fits: objection === undefined,
+      chosen: name === modeInUse(parameters),
+      reason: objection,
     })),
-    notes: notesOn(machine, mode),
-    findings: [checkRegularity(inMode) ?? []].flat(),
+    notes: notesOn(machine, subject),
+    findings: checkNode(subject),
+    notChecked: notCheckedOn(machine),
   };
 }
 
-/** One entry for each GPU, in PCI order. Undefined where no source knows of links. */
-export function linksOf(gpu: Gpu, all: readonly Gpu[]): string | undefined {
-  if (!gpu.links || all.some(({ parts }) => parts)) return undefined;
-  return all.map((other) => (other.id === gpu.id ? -1 : (gpu.links?.[other.id] ?? 0))).join();
+function withNodeLine(subject: Subject, name: string): Subject {
+  const { topology, numbering, slurm, draft } = subject;
+  if (slurm.nodeLine) return subject;
+  const mode =
+    subject.draft.othersOn().length === 0 &&
+    bestMode(socketModes(subject), modeInUse(slurm.parameters));
+  const { hardware } = mode ? mode.numbering : numbering;
+  const counts = withGeometry(`NodeName=${name}`, intactGeometry(subject) ?? hardware);
+  const text = withSettings(counts, { RealMemory: safeMemoryMiB(topology) });
+  const added = draft.with([{ file: 'slurm', add: [text] }]).slurm;
+  const where = added.files?.slurm?.path ?? '';
+  const nodeLine = resolveNodeLine({ where, text, settings: parseSettings(text) });
+  const view = { ...added, nodeLine };
+  return subjectOf({ ...subject, slurm: view, numbering: new Numbering(topology, view) });
 }
 
-function gpuRecords({ devices, slurm }: Machine, { numbering }: SocketMode) {
-  const real = devices.gpus.filter(({ pci }) => pci !== undefined);
-  const gpus = withAssumedFiles(real.length > 0 ? real : devices.gpus);
-  const hasLinks = gpus.some(({ links = {} }) => Object.keys(links).length > 0);
-  const records = gpus.flatMap((gpu): GpuLine[] => {
-    const near = gpu.cpus && coresNear(numbering, gpu.cpus);
-    const Cores =
-      near?.isEmpty === false
-        ? String(widenToSockets(near, numbering.hardware, slurm.version))
-        : undefined;
-    const known = slurm.gres?.gpus.find(({ devices }) =>
-      devices.some((files) => gpuWithFiles([gpu], files)),
+/** Where the counts or the GPUs' cores must change anyway, the sockets may as well suit the GPUs. */
+function betterMode(subject: Subject, isNew: boolean): Proposal | undefined {
+  const { nodeLine, parameters } = subject.slurm;
+  const modes = socketModes(subject);
+  const best = bestMode(modes, modeInUse(parameters));
+  if (!nodeLine || !best || best.name === modeInUse(parameters)) return undefined;
+  const faults = faultsOfNode(subject).filter(({ edits }) => edits.length > 0);
+  const hasNoMode =
+    faults.some(({ details }) => typeof details?.configured === 'string') &&
+    !modes.some(
+      ({ numbering, objection }) => !objection && haveSameShape(nodeLine, numbering.hardware),
     );
-    const whole = {
-      Type: known?.type,
-      File: gpu.file,
-      Cores,
-      Links: hasLinks ? linksOf(gpu, gpus) : undefined,
-    };
-    const parts = gpu.parts?.map(({ files, profile }) =>
-      gpu.vendor === 'amd'
-        ? { Type: known?.type, File: files.join(), Cores }
-        : { Type: profile ?? 'mig', MultipleFiles: [gpu.file, ...files].join(), Cores },
-    );
-    return parts ?? [whole];
-  });
+  const splitsSockets = faults.some(({ code }) => code === 'gres-socket-boundary');
+  const edits = (isNew || hasNoMode || splitsSockets) && editsForMode(subject, best);
+  if (!edits) return undefined;
+  return { reason: `The sockets of the mode ${best.name} suit the GPUs best.`, edits };
+}
+
+/** For a node of which neither file names a GPU. `Gres=gpu:0` keeps them out. */
+function firstGpus(subject: Subject): Proposal | undefined {
+  const { nodeLine, gres = NO_GRES, version } = subject.slurm;
+  const { gpus, promised } = takeInventory(subject, gres);
+  if (!nodeLine || promised.size + gres.gpus.length > 0 || gpus.length === 0) return undefined;
   // Slurm wants a type on all of a node's GPUs, or on none.
-  const fallback = records.some(({ Type }) => Type) ? 'whole' : undefined;
-  return records.map((record) => ({ ...record, Type: record.Type ?? fallback }));
+  const hasMig = gpus.some(({ vendor, parts }) => vendor === 'nvidia' && parts);
+  const devices = gpus.flatMap((gpu) =>
+    devicesOf([gpu], version).map((device) => {
+      const part = gpu.parts?.find(({ files }) => files.at(-1) === device.files.at(-1));
+      return { device, type: hasMig ? (part?.profile ?? (gpu.parts ? 'mig' : 'whole')) : '' };
+    }),
+  );
+  return {
+    reason: `The node has ${count(gpus.length, 'GPU')}, and Slurm hands out none.`,
+    edits: [
+      withGpus(
+        nodeLine,
+        devices.map(({ type }) => type),
+      ),
+      { file: 'gres', add: gpuLines(subject, devices, gpus) },
+    ],
+  };
 }
 
-function notesOn({ devices, slurm }: Machine, mode: SocketMode): string[] {
+function reservation({ slurm: { nodeLine }, numbering }: Subject, cpus: CpuSet) {
+  if (!nodeLine) return undefined;
+  const cores = coresNear(numbering, cpus);
+  const ids = nodeLine.cpus === coreCount(nodeLine) ? cores : numbering.threadsOf(cores);
+  const edits = [change(nodeLine, { CoreSpecCount: undefined, CpuSpecList: String(ids) })];
+  return { reason: `The cores of CPU ${cpus} are to be reserved.`, edits };
+}
+
+function notesOn({ devices, slurm }: Machine, mended: Subject): string[] {
   const unplaced = devices.gpus.filter(({ cpus }) => !cpus).map(({ id }) => id);
+  const inUse = modeInUse(mended.slurm.parameters);
+  const mode = cyclic(
+    socketModes(mended).filter(({ name }) => name === inUse),
+    0,
+  );
+  const isOwn = mended.slurm.nodeLine?.settings.has('parameters');
   return [
-    mode.name !== modeInUse(slurm.parameters) &&
+    inUse !== modeInUse(slurm.parameters) &&
+      !isOwn &&
       'SlurmdParameters holds for every node, and this changes it: check the other kinds of node too.',
     mode.objection !== undefined &&
-      'No mode fits the GPUs exactly, so their cores are widened to whole sockets.',
+      'These sockets do not fit the GPUs exactly, so gres.conf must give each GPU whole sockets.',
     devices.gpus.some(({ minor }) => minor === undefined) &&
       'The source has no device numbers, so the files are assumed to follow PCI order.',
     unplaced.length > 0 &&

@@ -13,14 +13,14 @@ const PREFIX = 'affinityd: node has ';
  * other finding is about files that all nodes share, and would drain them all.
  */
 export function drainReason(
-  { topology, devices }: Machine,
+  { topology }: Machine,
   line: NodeLine,
   findings: readonly Finding[],
 ): string | undefined {
   const refusals = findings.filter(({ details }) => details?.nodeInvalid === true);
   const ofLine = refusals.filter(({ code }) => code === 'node-line-mismatch');
   const isAboutMemory = ({ details }: Finding) => typeof details?.hardware === 'number';
-  const gpus = devices.gpus.filter(({ pci, file }) => pci !== undefined && file !== undefined);
+  const gpus = refusals.map(({ details }) => details?.gpus).find((n) => typeof n === 'number');
   const supplies = [
     {
       unit: 'CPUs',
@@ -36,9 +36,9 @@ export function drainReason(
     },
     {
       unit: 'GPUs',
-      has: sum(gpus.map(({ parts }) => parts?.length ?? 1)),
+      has: gpus ?? 0,
       needs: sum([...gpuCounts(line.settings.get('gres') ?? '').values()]),
-      isRefused: refusals.some(({ code }) => code === 'gres-count-mismatch'),
+      isRefused: gpus !== undefined,
     },
   ];
   const short = supplies.filter(({ has, needs, isRefused }) => isRefused && has < needs);

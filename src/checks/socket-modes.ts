@@ -1,10 +1,14 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCore, CpuSet } from '../ids/ids.ts';
+import { change, type Edit } from '../slurm/conf-draft.ts';
+import { withGeometry, withSettings } from '../slurm/conf-edit.ts';
 import type { Machine } from '../slurm/machine.ts';
-import { coreCount, type Geometry } from '../slurm/node-line.ts';
+import { coreCount, haveSameShape, type Geometry } from '../slurm/node-line.ts';
 import { Numbering, socketCores } from '../slurm/numbering.ts';
+import { lineSetting } from '../slurm/slurm-conf.ts';
 import { SlurmVersion } from '../slurm/version.ts';
 import { coresWithin } from '../topology/topology.ts';
+import type { Subject } from './conf-fault.ts';
 
 const MODES = ['default', 'numa_node_as_socket', 'l3cache_as_socket'] as const;
 
@@ -47,7 +51,7 @@ export function modeInUse(parameters: ReadonlySet<string>): SocketMode['name'] {
 
 export function socketModes({ topology, devices, slurm }: Machine): SocketMode[] {
   const { version } = slurm;
-  const others = [...slurm.parameters].filter((word) => !MODES.some((name) => name === word));
+  const others = [...slurm.parameters].filter((word) => !isMode(word));
   return MODES.map((name) => {
     const parameters = new Set(name === 'default' ? others : [...others, name]);
     const numbering = new Numbering(topology, { version, parameters });
@@ -91,8 +95,40 @@ export function bestMode(
   return own ?? working.find((mode) => mode.isExact) ?? working[0];
 }
 
-export function parametersLine(parameters: ReadonlySet<string>): string {
-  return parameters.size === 0
-    ? '# no SlurmdParameters'
-    : `SlurmdParameters=${[...parameters].join()}`;
+/**
+ * The edits that give our nodes this mode and its counts. Undefined where that would change other
+ * nodes too: before 25.11, only SlurmdParameters can choose it.
+ */
+export function editsForMode(subject: Subject, mode: SocketMode): Edit[] | undefined {
+  const { slurm, draft } = subject;
+  const { nodeLine, files, version } = slurm;
+  if (!nodeLine) return undefined;
+  const inMode = (words = '') =>
+    [...words.split(',').filter((word) => word !== '' && !isMode(word)), mode.name]
+      .filter((word) => word !== 'default')
+      .join() || undefined;
+  const { hardware } = mode.numbering;
+  const counts = (text: string) =>
+    haveSameShape(nodeLine, hardware) ? text : withGeometry(text, hardware, nodeLine);
+
+  const line = lineSetting(files?.slurm?.lines ?? [], 'SlurmdParameters');
+  const ofCluster = line?.settings.get('slurmdparameters');
+  const ofNode = nodeLine.settings.get('parameters');
+  const isAlone = draft.othersOn().length + draft.othersOn(nodeLine).length === 0;
+  if (!isAlone || ofNode?.split(',').some(isMode)) {
+    if (!version.atLeast('25.11') || ofCluster?.split(',').some(isMode)) return undefined;
+    const into = (text: string) => [withSettings(counts(text), { Parameters: inMode(ofNode) })];
+    return [{ line: nodeLine, into }];
+  }
+  const SlurmdParameters = inMode(ofCluster ?? [...slurm.parameters].join());
+  return [
+    { line: nodeLine, into: (text) => [counts(text)] },
+    line
+      ? change(line, { SlurmdParameters }, true)
+      : { file: 'slurm', add: [`SlurmdParameters=${SlurmdParameters ?? ''}`] },
+  ];
+}
+
+function isMode(word: string): boolean {
+  return MODES.some((name) => name === word.toLowerCase());
 }

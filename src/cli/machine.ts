@@ -1,9 +1,13 @@
 import { existsSync } from 'node:fs';
-import { discoverSlurm, type SlurmSite, findSlurmConf, type Sources } from '../node/discovery.ts';
+import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/discovery.ts';
+import type { SlurmSite, Sources } from '../node/discovery.ts';
+import { hostNames } from '../node/slurm-installation.ts';
 import { discoverHardware, type Hardware } from '../linux/hardware.ts';
 import { DEFAULT_CONFIG } from '../paths.ts';
 import { Problem } from '../problem.ts';
+import { Hostlist } from '../slurm/hostlist.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
+import { quote } from '../text.ts';
 import type { DeviceReport } from '../topology/devices.ts';
 
 /** The machine that the options describe. */
@@ -16,6 +20,24 @@ export async function loadMachine(
   if (withDevices && slurm.sideProblem) throw slurm.sideProblem;
   const reports = withDevices ? await findDevices(hardware, sources) : [];
   return { ...machineOf(hardware.topology, slurm, reports), slurm };
+}
+
+/** The same with its devices, for a command that judges a node by them. */
+export async function loadNodeToJudge(options: Sources): ReturnType<typeof loadMachine> {
+  const machine = await loadMachine(options, { withDevices: true });
+  const { node, ...others } = options;
+  const own = await withSiteDefaults(others);
+  if (node === undefined || !isThisMachine(own)) return machine;
+  const { nodeName, nodeLine } = machine.slurm;
+  const listOf = (key: string) => new Hostlist(nodeLine?.settings.get(key) ?? '');
+  const host = listOf('nodehostname').names()[listOf('nodename').indexOf(nodeName ?? node) ?? 0];
+  const names = [...hostNames(), own.node, process.env.SLURMD_NODENAME];
+  if ([node, host ?? node].some((name) => names.includes(name))) return machine;
+  throw new Problem(
+    'bad-request',
+    `this host is not ${quote(node)}, so its hardware says nothing of that node; ` +
+      'give the node\'s capture with --sysroot, or "--sysroot /" if it is this host after all',
+  );
 }
 
 /** Slurm's view of it, which takes no hardware. */
@@ -39,7 +61,7 @@ async function findDevices(hardware: Hardware, sources: Sources): Promise<Device
 
 /** This node's settings apply only to this node. */
 export async function withSiteDefaults(options: Sources): Promise<Sources> {
-  if (options.sysroot !== undefined || options.xml !== undefined) return options;
+  if (!isThisMachine(options)) return options;
   let configured: Sources = {};
   if (existsSync(DEFAULT_CONFIG)) {
     const { loadConfig, sourcesIn } = await import('../node/config-file.ts');

@@ -125,9 +125,12 @@ export function buildProgram(): Command {
   describesMachine(
     command(
       'conf',
-      'Print a node line and gres.conf that agree. Edits nothing.',
+      "Print the node's configuration with its faults mended. Writes no file.",
       () => import('./commands/conf.ts'),
-    ).option('--reserve <list>', 'machine CPUs whose cores jobs shall not get'),
+    )
+      .option('--diff', "print a patch for Slurm's files")
+      .option('--cgroup-conf <file>', 'default: the one beside slurm.conf')
+      .option('--reserve <list>', 'machine CPUs whose cores jobs shall not get'),
   );
 
   describesMachine(

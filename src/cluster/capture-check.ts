@@ -1,9 +1,10 @@
 /** What a worker does: it checks one capture after another against the site's files. */
-import { check, type Scope } from '../checks/check.ts';
+import { checkNode, checkSite } from '../checks/check.ts';
 import type { NodeVerdict } from '../checks/cluster.ts';
 import { profileOf } from '../checks/hardware-profile.ts';
 import { notCheckedOn } from '../checks/not-checked.ts';
 import { readDevices } from '../devices/discovery.ts';
+import { gravestFirst } from '../findings/finding.ts';
 import { discoverHardware } from '../linux/hardware.ts';
 import { viewOfNode } from '../node/discovery.ts';
 import { readWiring } from '../node/wiring.ts';
@@ -20,7 +21,9 @@ export interface Site {
   readonly captures: string;
 }
 
-export interface Capture extends IndexedNode, Scope {
+export interface Capture extends IndexedNode {
+  /** The host list that fixes are written for, where it is more than this node. */
+  readonly nodes?: string;
   readonly path: string;
 }
 
@@ -28,6 +31,7 @@ export async function captureChecker(site: Site) {
   const { files, slurmVersion } = site;
   const version = slurmVersion ? SlurmVersion.parse(slurmVersion) : SlurmVersion.NEWEST;
   const wiring = await readWiring(files, { sysroot: site.captures });
+  const ofSite = checkSite({ version, files, parameters: new Set() }, wiring);
 
   return async ({ name, line, path, nodes }: Capture): Promise<NodeVerdict> => {
     const slurm = viewOfNode({ version, files }, { nodeName: name, nodeLine: line }, site);
@@ -39,7 +43,7 @@ export async function captureChecker(site: Site) {
       name,
       where: line.where,
       profile: profileOf(machine),
-      findings: check(machine, wiring, { nodes }),
+      findings: gravestFirst([...checkNode(machine, nodes), ...ofSite]),
       notChecked: notCheckedOn(machine),
     };
   };

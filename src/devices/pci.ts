@@ -11,7 +11,8 @@ export function readPciDevices(sys: Sysroot, topology: Topology): DeviceReport {
   const gpus: GpuFacts[] = [];
   const nics: Nic[] = [];
   const pathOf = pciePaths(sys);
-  for (const pci of sys.listIfPresent(PCI_DEVICES)) {
+  const addresses = sys.listIfPresent(PCI_DEVICES);
+  for (const pci of addresses) {
     const folder = `${PCI_DEVICES}/${pci}`;
     const id = (name: string) => sys.readIfPresent(`${folder}/${name}`, (t) => t.slice(2, 6)) ?? '';
     const place = () => ({ pci, cpus: nearCpus(sys, folder, topology), pciePath: pathOf(pci) });
@@ -30,7 +31,7 @@ export function readPciDevices(sys: Sysroot, topology: Topology): DeviceReport {
       if (nic) nics.push({ ...nic, ...place() });
     }
   }
-  return { source: 'sysfs', gpus, nics };
+  return { source: 'sysfs', gpus, nics, hasPci: addresses.length > 0 };
 }
 
 function drmFiles(sys: Sysroot, folder: string): GpuFacts {

@@ -20,11 +20,19 @@ export const NODE_CODES = [
   'gres-socket-boundary',
   'gres-count-mismatch',
   'gres-links',
+  'gres-invalid',
+  'setting-removed',
+  'setting-unknown',
   'task-plugin',
   'cgroup-layout-unknown',
   'topology-changed',
 ] as const;
-const REQUEST_CODES = ['memory-exceeds-node', 'cpus-exceed-node', 'gpus-exceed-node'] as const;
+const REQUEST_CODES = [
+  'memory-exceeds-node',
+  'cpus-exceed-node',
+  'gpus-exceed-node',
+  'request-refused',
+] as const;
 const CLUSTER_CODES = ['node-differs'] as const;
 export const FINDING_CODES = [
   ...JOB_CODES,
@@ -68,8 +76,8 @@ export function hasErrors(findings: readonly Finding[]): boolean {
   return findings.some((finding) => finding.severity === 'error');
 }
 
-export function gravestFirst(findings: readonly Finding[]): Finding[] {
-  const weight = ({ severity }: Finding) => SEVERITIES.indexOf(severity);
+export function gravestFirst<T extends Pick<Finding, 'severity'>>(findings: readonly T[]): T[] {
+  const weight = ({ severity }: T) => SEVERITIES.indexOf(severity);
   return findings.toSorted((a, b) => weight(b) - weight(a));
 }
 

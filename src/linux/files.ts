@@ -45,11 +45,11 @@ export function tooLarge(limit = MAX_FILE_BYTES): Error {
 }
 
 /** Reads a file that a person wrote or named. */
-export async function readText(path: string): Promise<string> {
+export async function readText(path: string, options?: { ignoreBOM: boolean }): Promise<string> {
   try {
     const bytes = await buffer(createReadStream(path, { end: MAX_FILE_BYTES }));
     if (bytes.length > MAX_FILE_BYTES) throw tooLarge();
-    return new TextDecoder().decode(bytes);
+    return new TextDecoder('utf-8', options).decode(bytes);
   } catch (error) {
     throw unreadable(path, error);
   }

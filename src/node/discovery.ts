@@ -1,8 +1,8 @@
 import type { HardwareSources } from '../linux/hardware.ts';
 import { LOCAL_FILES, type SiteFiles } from '../linux/site-files.ts';
-import { blaming, Problem } from '../problem.ts';
+import { blaming, Problem, unlessProblem } from '../problem.ts';
 import { parseSettings, readConf, wordsOf } from '../slurm/conf-syntax.ts';
-import { gresOfNode } from '../slurm/gres-conf.ts';
+import { filesOf, gresOfNode } from '../slurm/gres-conf.ts';
 import { resolveNodeLine, type NodeLine } from '../slurm/node-line.ts';
 import type { SlurmView } from '../slurm/numbering.ts';
 import { constrains } from '../slurm/site-facts.ts';
@@ -29,6 +29,10 @@ export interface SlurmSite extends SlurmView {
   readonly files: SlurmFiles;
   /** Why gres.conf or cgroup.conf cannot be read. CPU numbering needs neither. */
   readonly sideProblem?: Problem | undefined;
+}
+
+export function isThisMachine({ sysroot, xml }: Sources): boolean {
+  return sysroot === undefined && xml === undefined;
 }
 
 export function findSlurmConf(disk = LOCAL_FILES): Promise<string | undefined> {
@@ -70,7 +74,11 @@ export async function discoverSlurm(
   }
   const nodeLine = sources.nodeLine === undefined ? node?.line : parseNodeLine(sources.nodeLine);
   const nodeName = node?.name ?? name ?? nodeLine?.settings.get('nodename');
-  return viewOfNode(conf, { nodeLine, nodeName }, sources);
+  const site = viewOfNode(conf, { nodeLine, nodeName }, sources);
+  if (!isThisMachine(sources) || !site.gres) return site;
+  const files = site.gres.lines.flatMap((line) => unlessProblem(() => filesOf(line)) ?? []);
+  const found = await disk.areFiles(files);
+  return { ...site, absentFiles: new Set(files.filter((_, index) => !found[index])) };
 }
 
 /** The site's files as one node reads them. It touches no file, so it may be asked of many. */

@@ -8,7 +8,7 @@ import { messageOf } from '../problem.ts';
 import { isGlob, matchesGlob } from '../slurm/glob.ts';
 import { scriptLines, type ScriptLine } from '../slurm/site-scripts.ts';
 import { setting, type SlurmFiles } from '../slurm/slurm-conf.ts';
-import type { Sources } from './discovery.ts';
+import { isThisMachine, type Sources } from './discovery.ts';
 import { ownFiles } from './own-files.ts';
 
 /** Bounds what a wide pattern, or files that include each other, can cost. */
@@ -17,19 +17,18 @@ const MAX_FILES = 256;
 /** Reads the scripts that slurm.conf names, and the stack of SPANK plugins. */
 export async function readWiring(
   { slurm }: SlurmFiles,
-  { sysroot, xml, hasSiteDefault = false }: Sources,
+  sources: Sources,
   disk = LOCAL_FILES,
 ): Promise<Wiring> {
   const own = ownFiles();
   const stackName = setting(slurm?.lines ?? [], 'PlugStackConfig') ?? 'plugstack.conf';
   const stackFile = slurm ? resolve(dirname(slurm.path), stackName) : stackName;
   const [isPluginBuilt = false] = await disk.areFiles([own.plugin]);
-  const facts = { own, isPluginBuilt, stackFile, hasSiteDefault };
+  const facts = { own, isPluginBuilt, stackFile, hasSiteDefault: sources.hasSiteDefault ?? false };
   if (!slurm) return { ...facts, scripts: [], stack: [] };
 
   const scripts: SiteScript[] = [];
   for (const line of scriptLines(slurm)) scripts.push(await readScript(line, disk));
-  const isHere = sysroot === undefined && xml === undefined;
   const stack = await readStack(stackFile, disk).then(
     (lines) => ({ stack: lines }),
     (error: unknown) => ({ stack: [], stackError: messageOf(error) }),
@@ -38,7 +37,7 @@ export async function readWiring(
     ...facts,
     ...stack,
     scripts,
-    cgroupVersion: isHere ? mountedHierarchies().cpuset.version : undefined,
+    cgroupVersion: isThisMachine(sources) ? mountedHierarchies().cpuset.version : undefined,
   };
 }
 

@@ -1,5 +1,8 @@
 /** Spells corrected lines for people to paste. No file is ever changed. */
-import type { Geometry } from './node-line.ts';
+import { range } from '../collections.ts';
+import { IdSet } from '../ids/id-set.ts';
+import { coreCount, type Geometry, type NodeLine } from './node-line.ts';
+import { reservedCores } from './node-resources.ts';
 
 const PAIR = /([\w.]+)\s*=\s*("[^"]*"(?!\S)|\S*)/g;
 
@@ -17,15 +20,28 @@ export function withSettings(text: string, changes: Changes): string {
   return [...pairs.values()].filter((pair) => pair !== undefined).join(' ');
 }
 
-/** Every count is stated, as `slurmd -C` does, so that no DEFAULT line can interfere. */
-export function withGeometry(text: string, geometry: Geometry): string {
-  const { cpus, sockets, coresPerSocket, threadsPerCore } = geometry;
+/**
+ * Every count is stated, as `slurmd -C` does, so that no DEFAULT line can interfere. Where the old
+ * line hands out cores as CPUs, so does the new one, and it reserves the same cores.
+ */
+export function withGeometry(text: string, geometry: Geometry, old?: NodeLine): string {
+  const { sockets, coresPerSocket, threadsPerCore } = geometry;
+  const cores = coreCount(geometry);
+  const countsCores =
+    old && old.cpus === coreCount(old) && (old.threadsPerCore > 1 || old.sockets === cores);
+  const cpus = countsCores ? cores : geometry.cpus;
+  const perCore = cpus === cores ? 1 : threadsPerCore;
+  const reserved = old?.settings.has('cpuspeclist') ? reservedCores(old).ids : undefined;
+  const ids = reserved?.flatMap((core) =>
+    range(core < cores ? perCore : 0).map((t) => core * perCore + t),
+  );
   const counts = {
     CPUs: cpus,
     Boards: 1,
     SocketsPerBoard: sockets,
     CoresPerSocket: coresPerSocket,
     ThreadsPerCore: threadsPerCore,
+    ...(ids && { CpuSpecList: String(IdSet.of(ids)) || undefined }),
   };
   const dropped = [...Object.keys(counts), 'Procs', 'Sockets'].map((key) => [key, undefined]);
   return withSettings(withSettings(text, Object.fromEntries(dropped) as Changes), counts);

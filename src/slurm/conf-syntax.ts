@@ -71,7 +71,7 @@ export function parseSettings(text: string): Settings {
 }
 
 /** Cuts comments, then joins continued lines, then drops escapes: Slurm's order. */
-function* logicalLines(content: string): Generator<{ number: number; text: string }> {
+export function* logicalLines(content: string) {
   let pending: string[] = [];
   const physicalLines = [...content.split(/\r\n?|\n/), ''];
   for (const [index, physical] of physicalLines.entries()) {
@@ -81,7 +81,8 @@ function* logicalLines(content: string): Generator<{ number: number; text: strin
     const continues = code.replace(/\\./g, '').endsWith('\\');
     pending.push(continues ? code.slice(0, -1) : code);
     if (continues) continue;
-    yield { number: index + 2 - pending.length, text: pending.join('').replace(/\\(.)/g, '$1') };
+    const text = pending.join('').replace(/\\(.)/g, '$1');
+    yield { number: index + 2 - pending.length, length: pending.length, text };
     pending = [];
   }
 }

@@ -11,12 +11,20 @@ export interface DetectedDevice {
   readonly isNameWhole: boolean;
 }
 
-const VENDOR_OF_MODE: Partial<Record<string, Vendor>> = {
-  nvml: 'nvidia',
-  nvidia: 'nvidia',
-  rsmi: 'amd',
-  oneapi: 'intel',
+/** What each value of AutoDetect looks for, and the first release that has it. */
+export const DETECTION_MODES: Partial<Record<string, { vendor?: Vendor; since: string }>> = {
+  nvml: { vendor: 'nvidia', since: '19.05' },
+  rsmi: { vendor: 'amd', since: '20.02' },
+  oneapi: { vendor: 'intel', since: '22.05' },
+  nrt: { since: '23.11' },
+  nvidia: { vendor: 'nvidia', since: '24.11' },
+  full: { since: '26.05' },
 };
+
+export function hasMode(version: SlurmVersion, mode: string): boolean {
+  const since = Object.hasOwn(DETECTION_MODES, mode) ? DETECTION_MODES[mode]?.since : undefined;
+  return since !== undefined && version.atLeast(since);
+}
 
 /** Compares file names so that `nvidia2` comes before `nvidia10`. */
 export function byNumber(a = '', b = ''): number {
@@ -35,11 +43,16 @@ export function detectDevices(
   const seen =
     mode === 'full'
       ? (VENDORS.map(ofVendor).find((some) => some.length > 0) ?? [])
-      : ofVendor(VENDOR_OF_MODE[mode]);
+      : ofVendor(DETECTION_MODES[mode]?.vendor);
 
+  // This mode reads only /proc, so it knows neither of PCI order nor of MIG.
+  if (mode === 'nvidia') return seen.map(whole).sort((a, b) => byNumber(a.files[0], b.files[0]));
+  return devicesOf(seen, version);
+}
+
+/** The whole GPUs and the parts of split ones, in the order that their library gives them. */
+export function devicesOf(seen: readonly Gpu[], version: SlurmVersion): DetectedDevice[] {
   const ranked = seen.flatMap((gpu, index) => {
-    // This mode reads only /proc, so it knows neither of PCI order nor of MIG.
-    if (mode === 'nvidia') return { device: whole(gpu), rank: 0 };
     if (!gpu.parts) return { device: whole(gpu), rank: index };
     if (gpu.vendor === 'amd') {
       return gpu.parts.map(({ files }) => ({ device: { ...whole(gpu), files }, rank: index }));

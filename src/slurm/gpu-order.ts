@@ -7,17 +7,11 @@ import { deviceFile } from '../topology/merge-gpus.ts';
 import type { Topology } from '../topology/topology.ts';
 import { placeOf } from './conf-edit.ts';
 import { wordsOf } from './conf-syntax.ts';
-import { byNumber, detectDevices, type DetectedDevice } from './gpu-detection.ts';
+import { byNumber, detectDevices } from './gpu-detection.ts';
+import { fillSlots, gpuWithFiles } from './gpu-slots.ts';
 import type { GpuRecord, GresConf } from './gres-conf.ts';
 import { gpuCounts } from './node-resources.ts';
 import type { Numbering, SlurmView } from './numbering.ts';
-
-/** One of the GPUs that the node line promises. gres.conf may or may not say which it is. */
-interface Slot {
-  readonly type: string;
-  readonly gpu?: Gpu;
-  readonly files?: readonly string[];
-}
 
 /**
  * Gives each GPU Slurm's IDX, which need be neither its minor number nor its NVML index. Adds
@@ -33,12 +27,11 @@ export function placeInSlurm(
   const mode = gres?.autoDetect?.mode ?? (detectsUnasked(slurm) ? 'full' : undefined);
   if (!gres && mode === undefined) return found;
   const gpus = withAssumedFiles(found, gres);
-  const detected = mode === undefined ? undefined : detectDevices(gpus, mode, slurm.version);
+  const detected = mode === undefined ? [] : detectDevices(gpus, mode, slurm.version);
 
-  const listed: Slot[] = [];
   const places = new Map<Gpu, Partial<Gpu>>();
   for (const record of gres?.gpus ?? []) {
-    const { devices, cores, type = '' } = record;
+    const { devices, cores } = record;
     const cpus =
       cores &&
       (pastedMachineIds(topology, numbering, cores) ??
@@ -46,13 +39,16 @@ export function placeInSlurm(
     for (const files of devices) {
       const gpu = gpuWithFiles(gpus, files) ?? knownOnlyByFile(files[0] ?? '', record, mode);
       if (!gpus.includes(gpu)) gpus.push(gpu);
-      listed.push({ type: type.toLowerCase(), gpu, files });
       if (cpus && !gpu.cpus) places.set(gpu, { cpus, localitySource: 'gres.conf' });
     }
   }
 
-  const slots = slotsOf(slurm, listed, detected?.length ?? 0);
-  const order = detected ? fillSlots(slots, detected) : slots.flatMap(({ gpu }) => gpu ?? []);
+  // Detected devices keep their order, and come first.
+  const slots = fillSlots(promisedGpus(slurm), gres?.gpus ?? [], detected);
+  const order = [
+    ...detected.flatMap((one) => (slots.some((slot) => slot.detected === one) ? one.gpu : [])),
+    ...slots.flatMap((slot) => (slot.detected ? [] : (gpuWithFiles(gpus, slot.files ?? []) ?? []))),
+  ];
   return gpus.map((gpu) => ({
     ...gpu,
     ...places.get(gpu),
@@ -72,48 +68,6 @@ function promisedGpus({ nodeLine }: Pick<SlurmView, 'nodeLine'>): Map<string, nu
   return (
     unlessProblem(() => gpuCounts(nodeLine?.settings.get('gres') ?? '')) ??
     new Map<string, number>()
-  );
-}
-
-/**
- * Slurm goes through the node line's types, and takes for each as many of gres.conf's devices as
- * the line counts. Where we have no such line, we take it to count all of them.
- */
-function slotsOf(slurm: SlurmView, listed: readonly Slot[], detected: number): Slot[] {
-  const promised = promisedGpus(slurm);
-  if (promised.size === 0) return [...listed, ...range(detected).map(() => ({ type: '' }))];
-  return [...promised].flatMap(([type, count]) => {
-    const own = listed.filter((slot) => type === '' || slot.type === type).slice(0, count);
-    return [...own, ...range(Math.min(count - own.length, detected)).map(() => ({ type }))];
-  });
-}
-
-/** Under AutoDetect, a device that fills no slot is dropped. The rest keep their order. */
-function fillSlots(slots: readonly Slot[], detected: readonly DetectedDevice[]): Gpu[] {
-  const free = new Set(detected.toSorted((a, b) => byNumber(a.files.join(), b.files.join())));
-  const take = (fits: (device: DetectedDevice) => boolean) => {
-    const device = [...free].find(fits);
-    return device !== undefined && free.delete(device);
-  };
-  const undetected: Gpu[] = [];
-  for (const { gpu, files } of slots) {
-    if (!gpu || !files) continue;
-    const isNamed = (device: DetectedDevice) => device.files.at(-1) === files.at(-1);
-    if (!take(isNamed) && !take((device) => device.gpu === gpu)) undetected.push(gpu);
-  }
-  // A type is any part of a device's name, so the longest chooses first. We may not know a name.
-  const open = slots.filter(({ gpu }) => !gpu).sort((a, b) => b.type.length - a.type.length);
-  for (const { type } of open) {
-    if (!take(({ name = '' }) => name.includes(type))) take(({ isNameWhole }) => !isNameWhole);
-  }
-  return [...detected.filter((device) => !free.has(device)).map(({ gpu }) => gpu), ...undetected];
-}
-
-export function gpuWithFiles(gpus: readonly Gpu[], files: readonly string[]): Gpu | undefined {
-  return gpus.find(({ file, cardFile, parts = [] }) =>
-    [file, cardFile, ...parts.flatMap((part) => part.files)].some(
-      (own) => own && files.includes(own),
-    ),
   );
 }
 

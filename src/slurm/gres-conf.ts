@@ -2,7 +2,7 @@ import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCore } from '../ids/ids.ts';
 import { blaming, Problem } from '../problem.ts';
 import { quote } from '../text.ts';
-import type { ConfLine } from './conf-syntax.ts';
+import { recordKind, type ConfLine } from './conf-syntax.ts';
 import { Hostlist } from './hostlist.ts';
 
 /** Slurm's own limit on the files of one line. */
@@ -22,8 +22,13 @@ export interface GpuRecord {
 export interface GresConf {
   /** In lower case; undefined where it is off. */
   readonly autoDetect: { readonly mode: string; readonly line: ConfLine } | undefined;
+  /** In Slurm's order: those without a NodeName come first. */
   readonly gpus: readonly GpuRecord[];
+  /** All that hold for the node, in the file's order. */
+  readonly lines: readonly ConfLine[];
 }
+
+export const NO_GRES: GresConf = { autoDetect: undefined, gpus: [], lines: [] };
 
 /** What gres.conf says of one node. With no name for the node, every line applies. */
 export function gresOfNode(lines: readonly ConfLine[], node: string | undefined): GresConf {
@@ -39,15 +44,31 @@ export function gresOfNode(lines: readonly ConfLine[], node: string | undefined)
       `${nameless.where}: the line needs a Name, such as Name=gpu`,
     );
   }
-  const detecting = own.filter(({ settings }) => settings.has('autodetect'));
-  const line = detecting.findLast(({ settings }) => settings.has('nodename')) ?? detecting.at(-1);
+  const line = own.find(detectsForNode) ?? own.findLast((l) => recordKind(l) === 'autodetect');
   const mode = line?.settings.get('autodetect')?.toLowerCase() ?? 'off';
+  const isNamed = ({ settings }: ConfLine) => Number(settings.has('nodename'));
   return {
     autoDetect: line && mode !== 'off' ? { mode, line } : undefined,
-    gpus: own
-      .filter(({ settings }) => settings.get('name')?.toLowerCase() === 'gpu')
+    gpus: linesNaming(own, 'gpu')
+      .sort((a, b) => isNamed(a) - isNamed(b))
       .map((record) => blaming(record.where, () => parseRecord(record))),
+    lines: own,
   };
+}
+
+/** On a line that starts with Name, Slurm passes over AutoDetect. */
+export function detectsForNode(line: ConfLine): boolean {
+  return recordKind(line) === 'nodename' && line.settings.has('autodetect');
+}
+
+export function linesNaming(lines: readonly ConfLine[], name: string): ConfLine[] {
+  return lines.filter(({ settings }) => settings.get('name')?.toLowerCase() === name);
+}
+
+/** Every device file of a line, of whatever resource. */
+export function filesOf({ settings, where }: ConfLine): string[] {
+  const list = settings.get('file') ?? settings.get('files') ?? settings.get('multiplefiles');
+  return blaming(where, () => filesIn(list ?? ''));
 }
 
 function parseRecord(line: ConfLine): GpuRecord {

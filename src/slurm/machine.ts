@@ -24,6 +24,7 @@ export function machineOf(
     nics: reports.flatMap((report) => report.nics ?? []),
     sources: reports.flatMap((report) => report.status ?? []),
     warnings,
+    hasPci: reports.some(({ hasPci, gpus }) => hasPci ?? gpus.some(({ vendor }) => vendor)),
   };
   return { topology, devices, slurm, numbering };
 }

@@ -56,3 +56,11 @@ export function formatGeometry({
 }: Geometry): string {
   return `CPUs=${cpus} Sockets=${sockets} CoresPerSocket=${coresPerSocket} ThreadsPerCore=${threadsPerCore}`;
 }
+
+export function haveSameShape(a: Geometry, b: Geometry): boolean {
+  return (
+    a.sockets === b.sockets &&
+    a.coresPerSocket === b.coresPerSocket &&
+    a.threadsPerCore === b.threadsPerCore
+  );
+}

@@ -38,18 +38,32 @@ export function reservedCores(line: NodeLine, fromTheStart = false): IdSet<Abstr
   );
 }
 
-/** The GPUs of `Gres=gpu:a100:4,..`, or of sbatch's `--gres`. The type is '' where none is given. */
-export function gpuCounts(gres: string): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const entry of gres.replace(/\(.*?\)/g, '').split(',')) {
-    const [name, ...rest] = entry
+export interface GresCount {
+  readonly name: string;
+  /** '' where none is given. */
+  readonly type: string;
+  readonly count: number;
+}
+
+/** The entries of `Gres=gpu:a100:4,shard:16`. */
+export function gresCounts(gres = ''): GresCount[] {
+  const entries = gres.replace(/\(.*?\)/g, '').split(',');
+  return entries.flatMap((entry) => {
+    const [name = '', ...rest] = entry
       .trim()
       .split(':')
       .filter((part) => part !== 'no_consume');
-    if (name?.toLowerCase().replace(/^gres\//, '') !== 'gpu') continue;
     const count = /^\d+[kmgtp]?$/i.test(rest.at(-1) ?? '') ? parseCount(rest.pop() ?? '') : 1;
-    const type = rest.join(':').toLowerCase();
-    counts.set(type, (counts.get(type) ?? 0) + count);
+    return name === '' ? [] : { name, type: rest.join(':'), count };
+  });
+}
+
+/** Its GPUs, by their type in lower case. */
+export function gpuCounts(gres = ''): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const { name, type, count } of gresCounts(gres)) {
+    if (!/^(gres\/)?gpu$/i.test(name)) continue;
+    counts.set(type.toLowerCase(), (counts.get(type.toLowerCase()) ?? 0) + count);
   }
   return counts;
 }

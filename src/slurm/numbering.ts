@@ -19,6 +19,8 @@ export interface SlurmView {
   readonly nodeName?: string | undefined;
   readonly files?: SlurmFiles;
   readonly gres?: GresConf | undefined;
+  /** Those of gres.conf's device files that do not exist. Only the node itself can tell. */
+  readonly absentFiles?: ReadonlySet<string> | undefined;
   /** Whether a job can open only its own GPUs. */
   readonly constrainsDevices?: boolean;
   /** Why the version or the node line is only assumed. Abstract ids then mean nothing. */

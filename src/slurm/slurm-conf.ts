@@ -10,6 +10,8 @@ const RECORDS = new Set(['nodename', 'partitionname', 'downnodes', 'nodeset', 'f
 export interface ConfFile {
   readonly path: string;
   readonly lines: readonly ConfLine[];
+  /** Only lines to add to a file that we have not seen. */
+  readonly isFragment?: boolean;
 }
 
 /** Each is undefined where there is no such file. */

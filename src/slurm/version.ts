@@ -27,6 +27,11 @@ export class SlurmVersion {
     return this === SlurmVersion.NEWEST;
   }
 
+  get isNewerThanKnown(): boolean {
+    const { year, month } = SlurmVersion.NEWEST;
+    return (this.year - year) * 12 + this.month - month > 0;
+  }
+
   /** Whether this release has what `release` introduced; `23.11` there means 23.11.0. */
   atLeast(release: string): boolean {
     const other = SlurmVersion.parse(release);

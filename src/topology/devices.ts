@@ -79,6 +79,8 @@ export interface DeviceReport {
   readonly gpus: readonly GpuFacts[];
   readonly nics?: readonly Nic[];
   readonly status?: SourceStatus;
+  /** Whether it lists any PCI device. One that does not cannot tell that there is no GPU. */
+  readonly hasPci?: boolean;
 }
 
 export interface Devices {
@@ -87,6 +89,7 @@ export interface Devices {
   readonly nics: readonly Nic[];
   readonly sources: readonly SourceStatus[];
   readonly warnings: readonly string[];
+  readonly hasPci: boolean;
 }
 
 /** `classCode` and the ids are four hexadecimal digits each, in lower case. */

@@ -16,6 +16,7 @@ export function devicesInXml(elements: readonly Element[], topology: Topology): 
   const usesBits = elements[0]?.attributes.version?.startsWith('3') ?? false;
   const gpus: GpuFacts[] = [];
   const nics: Nic[] = [];
+  const hasPci = elements.some(({ attributes }) => attributes.type === 'PCIDev');
   for (const element of elements) {
     const { type, pci_busid: busId = '', pci_type: pciType = '' } = element.attributes;
     const pci = type === 'PCIDev' ? normalisePci(busId) : undefined;
@@ -56,7 +57,7 @@ export function devicesInXml(elements: readonly Element[], topology: Topology): 
     const link = adapter ? linkOf(adapter) : { kind: kindOfInterface(name, vendorId, deviceId) };
     if (link) nics.push({ name, ...link, ...place });
   }
-  return { source: 'hwloc', gpus, nics };
+  return { source: 'hwloc', gpus, nics, hasPci };
 }
 
 /** Undefined where every port is down. Only InfiniBand gives an active port a LID. */

@@ -16,7 +16,12 @@ import {
 } from '../support/machines.js';
 
 const WIRED = { scripts: [], stack: [{ plugin: 'affinity.so' }] };
-const findings = (shape, options, wiring = WIRED) => check(machine(shape, options), wiring);
+const withMemory = ({ nodeLine, ...options }) => ({
+  ...options,
+  nodeLine: nodeLine?.replace(/^(?!.*RealMemory).*/, '$& RealMemory=1000'),
+});
+const findings = (shape, options, wiring = WIRED) =>
+  check(machine(shape, withMemory(options)), wiring);
 const gpu = (minor, settings) => `Name=gpu File=/dev/nvidia${minor} ${settings}`;
 
 describe('gres.conf', () => {
@@ -75,9 +80,10 @@ describe('gres.conf', () => {
   test.each([
     ['gpu:4', gpu('[0-1]', ''), 'error', 'Gres=gpu:2'],
     ['gpu:1', gpu('[0-1]', ''), 'warning', 'Gres=gpu:2'],
-    ['gpu:a100:2,shard:4', gpu('[0-1]', 'Type=v100'), 'error', 'Gres=gpu:v100:2,shard:4'],
+    ['gpu:h100:2,shard:4', gpu('[0-1]', 'Type=a100'), 'error', 'Gres=gpu:a100:2,shard:4'],
+    ['gpu:a100:2', gpu('[0-1]', 'Type=v100'), 'error', gpu('[0-1]', 'Type=a100')],
     ['gpu:2', gpu('[0-1]', 'Count=3'), 'error', gpu('[0-1]', '').trim()],
-    ['gpu:3', gpu('[0-2]', ''), 'error', 'File=/dev/nvidia1'],
+    ['gpu:3', gpu('[0-2]', ''), 'error', 'File=/dev/nvidia[0-1]'],
   ])('Gres=%s beside %s', (promised, lines, severity, fix) => {
     const options = {
       gpus: ['0,2', '1,3'],
@@ -142,7 +148,7 @@ describe('eight GPUs on four of eight NUMA nodes, with SMT turned off', () => {
     };
     expect(findings('2x32x1', options)[0]).toMatchObject({
       code: 'gres-socket-boundary',
-      fix: expect.stringMatching(`SlurmdParameters=numa_node_as_socket\n.*${LINE}`),
+      fix: expect.stringMatching(`${LINE}\n.*\nSlurmdParameters=numa_node_as_socket`),
     });
   });
 });
@@ -192,7 +198,7 @@ describe('the node line', () => {
   test('its correction keeps the other keys', () => {
     const [{ fix }] = findings('2x8x2', { nodeLine: 'NodeName=n[1-4] procs = 32 Features="a,b"' });
     expect(fix).toBe(
-      'NodeName=n[1-4] Features="a,b" CPUs=32 Boards=1 SocketsPerBoard=2 CoresPerSocket=8 ThreadsPerCore=2',
+      'NodeName=n[1-4] Features="a,b" RealMemory=1000 CPUs=32 Boards=1 SocketsPerBoard=2 CoresPerSocket=8 ThreadsPerCore=2',
     );
   });
 
@@ -202,19 +208,23 @@ describe('the node line', () => {
       'SocketsPerBoard=4 CoresPerSocket=24',
     );
     expect(findings('2x48x1', { ...options, nodeLine: 'Sockets=4 CoresPerSocket=24' })[0].fix).toBe(
-      'SlurmdParameters=numa_node_as_socket',
+      '# add to slurm.conf:\nSlurmdParameters=numa_node_as_socket',
     );
   });
 
   test('one missing CPU is named, and never written into the line', () => {
     const files = { ...filesOf('2x32x2', { order: 'split' }), [`${CPU_FOLDER}/online`]: '0-126' };
-    const node = machineFrom(files, { nodeLine: 'Sockets=2 CoresPerSocket=32 ThreadsPerCore=2' });
+    const node = machineFrom(
+      files,
+      withMemory({ nodeLine: 'Sockets=2 CoresPerSocket=32 ThreadsPerCore=2' }),
+    );
     const fix = 'chcpu --enable 127 && systemctl restart slurmd';
     expect(check(node, WIRED)).toMatchObject([
       { code: 'node-line-mismatch', severity: 'error', fix },
       { code: 'irregular-numbering', fix },
     ]);
-    expect(proposeConf(node, {}).nodeLine).toContain(
+    expect(proposeConf(node, {}).changes).toEqual([]);
+    expect(proposeConf(machineFrom(files), {}).nodeLine).toContain(
       'CPUs=128 Boards=1 SocketsPerBoard=2 CoresPerSocket=32 ThreadsPerCore=2',
     );
   });
@@ -314,7 +324,11 @@ describe('settings that defeat binding', () => {
       [{ fix: 'TaskPlugin=task/affinity,task/cgroup' }],
     ],
     [
-      { slurmConf: 'TaskPlugin=task/cray_aries,task/cgroup' },
+      {
+        slurmConf: 'TaskPlugin=task/cray_aries,task/cgroup',
+        version: '23.11',
+        cgroupConf: 'ConstrainCores=yes\nConstrainDevices=yes',
+      },
       {},
       [{ fix: 'TaskPlugin=task/affinity,task/cgroup,task/cray_aries' }],
     ],

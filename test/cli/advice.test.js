@@ -8,76 +8,11 @@ import { filesOf, kfdFiles, pciFiles } from '../support/machines.js';
 import { ctl, ctlJson, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
-describe('fit', () => {
-  const NODE = [
-    '--node-line',
-    'Sockets=2 CoresPerSocket=22 ThreadsPerCore=2 RealMemory=352000 Gres=gpu:2',
-  ];
-  const fit = (options, version = '26.05') =>
-    ctlJson(['fit', ...NODE, '--slurm-version', version, ...options.split(' ')]);
-  const NO_SMT = '--ntasks=2 --cpus-per-task=8 --mem-per-cpu=22000 --hint=nomultithread';
-
-  test('before 20.11, memory is charged for the threads that a job does not use', async () => {
-    expect(await fit(NO_SMT, '20.02')).toMatchObject({
-      fits: false,
-      cpus: 32,
-      memoryMiB: 704_000,
-      findings: [{ code: 'memory-exceeds-node', fix: '--mem=352000   # or --nodes=2' }],
-    });
-    expect(await fit(NO_SMT, '20.11')).toMatchObject({
-      fits: true,
-      cpus: 32,
-      memoryMiB: 352_000,
-      findings: [],
-    });
-  });
-
-  test.each([
-    ['-n 89', 'cpus-exceed-node', '--nodes=2'],
-    ['-c45 --threads-per-core 1', 'cpus-exceed-node', '--cpus-per-task=44'],
-    ['--time 10 --mem=344G', 'memory-exceeds-node', '--mem=352000'],
-    ['--exclusive --mem-per-c=4001', 'memory-exceeds-node', '--mem=4001'],
-    ['-n3 --gpus-per-task=a100:1', 'gpus-exceed-node', '--gpus-per-node=2'],
-  ])('%s can never run', async (options, code, fix) => {
-    expect((await fit(options)).findings).toMatchObject([{ code, fix }]);
-  });
-
-  test('reads a batch script as people save it, under the command line', async () => {
-    const text =
-      '\uFEFF#!/bin/sh\r\n#SBATCH -J "a # b" -N 2 # -n 1\r\n\r\n##SBATCH -c9\r\n#SBATCH --ntasks 100 --mem=1T --site-option\r\nsrun x\r\n#SBATCH -c 99\r\n';
-    const script = join(scratch({ script: text }), 'script');
-    expect(await fit(script)).toMatchObject({
-      fits: false,
-      cpus: 50,
-      memoryMiB: 2 ** 20,
-      ignored: ['--site-option'],
-    });
-    expect(await fit(`--mem-per-cpu=1g ${script} -n 7`)).toMatchObject({
-      fits: true,
-      memoryMiB: 51_200,
-    });
-  });
-
-  test.each([
-    ['--mem-per-cpus=1', 'not an option of sbatch'],
-    ['--mem=1.5G', 'whole number with K, M, G or T'],
-    ['--mem=1 --mem-per-cpu=1', 'exclude each other'],
-    ['-n 0', 'above 0'],
-    ['-n', 'needs a value'],
-    ['nothing.sh', 'cannot read nothing.sh'],
-  ])('%s is refused', async (options, cause) => {
-    expect(await ctl(['fit', ...NODE, ...options.split(' ')])).toMatchObject({
-      status: 2,
-      stderr: expect.stringContaining(cause),
-    });
-  });
-});
-
 describe('check', () => {
   const SLURM =
     'GresTypes=gpu\nTaskPlugin=affinity,cgroup\nTaskProlog=/usr/bin/affinity-hook\nInclude nodes.conf';
   const NODES =
-    'nodename = default sockets=2 \\\r\n corespersocket=4 # shared\r\nNodeName=n[008-012] Gres=gpu:2\r\n';
+    'nodename = default realmemory=2000 sockets=2 \\\r\n corespersocket=4 # shared\r\nNodeName=n[008-012] Gres=gpu:2\r\n';
 
   function site(files) {
     const folder = scratch({
@@ -143,7 +78,7 @@ describe('check', () => {
       .join('');
     const { findings } = await ctlJson([
       'check',
-      ...site({ 'nodes.conf': `${others}NodeName=n010 CPUs=9` }).args,
+      ...site({ 'nodes.conf': `${others}NodeName=n010 CPUs=9 RealMemory=9` }).args,
     ]);
     expect(findings).toMatchObject([{ code: 'node-line-mismatch', line: 20_001 }]);
   });

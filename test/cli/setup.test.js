@@ -7,7 +7,8 @@ import { ctl, ctlJson, execute, HOOK, startDaemon } from '../support/programs.js
 import { scratch } from '../support/scratch.js';
 import { pasted } from '../support/setup.js';
 
-const GOOD = 'NodeName=n1 CPUs=2 Sockets=1 CoresPerSocket=2\nTaskPlugin=affinity,cgroup\n';
+const GOOD =
+  'NodeName=n1 CPUs=2 Sockets=1 CoresPerSocket=2 RealMemory=1000\nTaskPlugin=affinity,cgroup\n';
 const says = (word, status = 0) => `#!/bin/sh\nprintf ${word}; exit ${status}`;
 const PYXIS = {
   'plugstack.conf': '# As Debian has it\ninclude plugstack.conf.d/*.conf\n',

@@ -5,8 +5,9 @@ import { check } from '../../src/checks/check.ts';
 import { proposeConf } from '../../src/checks/conf.ts';
 import { proposeSetup } from '../../src/checks/setup.ts';
 import { readWiring } from '../../src/node/wiring.ts';
-import { capacityOf, fit } from '../../src/checks/fit.ts';
-import { requestFrom } from '../../src/checks/job-request.ts';
+import { capacityOf } from '../../src/checks/fit/capacity.ts';
+import { fit } from '../../src/checks/fit/fit.ts';
+import { siteOf } from '../../src/checks/fit/site.ts';
 import { plan } from '../../src/binding/plan.ts';
 import { formatSpec, parseSpec } from '../../src/binding/spec.ts';
 import { IdSet } from '../../src/ids/id-set.ts';
@@ -14,7 +15,7 @@ import { Problem } from '../../src/problem.ts';
 import { readConf } from '../../src/slurm/conf-syntax.ts';
 import { gresOfNode } from '../../src/slurm/gres-conf.ts';
 import { machineOf } from '../../src/slurm/machine.ts';
-import { parseBatchScript } from '../../src/slurm/sbatch.ts';
+import { parseBatchScript } from '../../src/slurm/batch-script.ts';
 import { allocationIn } from '../../src/slurm/scontrol.ts';
 import { findNode } from '../../src/slurm/slurm-conf.ts';
 import { machine, SEEDED } from '../support/machines.js';
@@ -77,15 +78,14 @@ const node = machine('2x4x2', {
 
 async function checkFiles(text) {
   const lines = await readConf('/conf', async (path) => (path === '/conf' ? text : 'Include conf'));
-  const files = { slurm: { path: '/conf', lines }, cgroup: { path: '/conf', lines } };
+  const named = lines.filter(({ settings }) => settings.has('name'));
+  const file = { path: '/conf', lines };
+  const files = { slurm: file, cgroup: file, gres: { path: '/conf', lines: named } };
   const configured = machineOf(node.topology, {
     ...node.slurm,
     files,
     nodeLine: findNode(lines, ['n1'])?.line,
-    gres: gresOfNode(
-      lines.filter(({ settings }) => settings.has('name')),
-      'n1',
-    ),
+    gres: gresOfNode(named, 'n1'),
   });
   // Every script, and plugstack.conf, holds the same text.
   const disk = {
@@ -142,11 +142,9 @@ test.each([
       '#!/bin/sh\n#SBATCH -n4 -c 2 --mem-per-cpu=1G --hint=nomultithread\n#SBATCH -N1-2 --gres=gpu:a:2 -J "a b" --exclusive --ntasks-per-gpu=1',
     ],
     (text) => {
-      const { cpus, memoryMiB } = fit(
-        requestFrom(parseBatchScript(text, 'script').values),
-        capacityOf(node.slurm.nodeLine),
-        node.slurm,
-      );
+      const script = parseBatchScript(text, 'script');
+      const site = siteOf(node.slurm, capacityOf(node.slurm.nodeLine, node.slurm));
+      const { cpus, memoryMiB } = fit(site, script.options, script);
       expect([cpus > 0, memoryMiB >= 0]).toEqual([true, true]);
     },
   ],

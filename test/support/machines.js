@@ -99,6 +99,7 @@ export function machineFrom(files, options = {}) {
     gres: gres && gresOfNode(confFile('gres.conf', gres).lines, 'n1'),
     files: {
       slurm: confFile('slurm.conf', options.slurmConf),
+      gres: confFile('gres.conf', gres),
       cgroup: confFile('cgroup.conf', options.cgroupConf),
     },
     constrainsDevices,

@@ -1,9 +1,8 @@
-import { check } from '../../checks/check.ts';
+import { checkNode } from '../../checks/check.ts';
 import { drainReason } from '../../checks/drain-reason.ts';
 import type { Sources } from '../../node/discovery.ts';
-import { readWiring } from '../../node/wiring.ts';
 import { Problem } from '../../problem.ts';
-import { loadMachine, withSiteDefaults } from '../machine.ts';
+import { loadNodeToJudge, withSiteDefaults } from '../machine.ts';
 import { show, type OutputOptions } from '../output.ts';
 
 /** NVML tends to hang just when a GPU is lost, and /proc can count the GPUs without it. */
@@ -13,8 +12,8 @@ const NVML_TIMEOUT_S = 5;
 export async function run(options: Sources & OutputOptions): Promise<void> {
   const given = await withSiteDefaults(options);
   const sources = { ...given, nvml: { ...given.nvml, nvml_timeout: NVML_TIMEOUT_S } };
-  const machine = await loadMachine(sources, { withDevices: true });
-  const { nodeLine, files } = machine.slurm;
+  const machine = await loadNodeToJudge(sources);
+  const { nodeLine } = machine.slurm;
   if (!nodeLine) {
     throw new Problem('bad-request', 'no node line was found; name a file with --slurm-conf');
   }
@@ -24,7 +23,7 @@ export async function run(options: Sources & OutputOptions): Promise<void> {
   if (failed) {
     throw new Problem('unreadable-input', `cannot count the GPUs: ${failed.detail ?? ''}`);
   }
-  const reason = drainReason(machine, nodeLine, check(machine, await readWiring(files, sources)));
+  const reason = drainReason(machine, nodeLine, checkNode(machine));
   if (reason !== undefined || options.json) {
     show(options, { reason: reason ?? null }, () => [reason ?? '']);
   }

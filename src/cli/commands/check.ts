@@ -1,10 +1,10 @@
 import { check } from '../../checks/check.ts';
-import { notCheckedOn } from '../../checks/not-checked.ts';
+import { GPUS, notCheckedOn } from '../../checks/not-checked.ts';
 import { readWiring } from '../../node/wiring.ts';
 import { Problem } from '../../problem.ts';
 import { count, printable } from '../../text.ts';
 import { describeFindings, describeNotChecked, exitByFindings } from '../findings.ts';
-import { loadMachine, withSiteDefaults } from '../machine.ts';
+import { loadNodeToJudge, withSiteDefaults } from '../machine.ts';
 import { show, terminalWidth, wrap } from '../output.ts';
 import type { ClusterOptions } from './check-all.ts';
 
@@ -20,7 +20,7 @@ export async function run(options: Options): Promise<void> {
   }
   if (options.reason) return (await import('./check-reason.ts')).run(options);
 
-  const machine = await loadMachine(options, { withDevices: true });
+  const machine = await loadNodeToJudge(options);
   const { version, files } = machine.slurm;
   const findings = check(machine, await readWiring(files, await withSiteDefaults(options)));
   const checked = [files.slurm, files.gres, files.cgroup].flatMap((file) => file?.path ?? []);
@@ -29,7 +29,8 @@ export async function run(options: Options): Promise<void> {
 
   show(options, { slurmVersion: String(version), checked, findings, notChecked }, () => {
     const subject = printable(checked.join(', ')) || 'the hardware alone';
-    const summary = `Slurm ${version}, ${subject}: ${count(findings.length, 'finding')}.`;
+    const gap = notChecked.some(({ what }) => what === GPUS) ? '; GPUs not checked' : '';
+    const summary = `Slurm ${version}, ${subject}: ${count(findings.length, 'finding')}${gap}.`;
     const width = terminalWidth();
     return [
       ...wrap(summary, width),

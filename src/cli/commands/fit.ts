@@ -1,46 +1,48 @@
-import { totalMemoryMiB } from '../../checks/check-node-line.ts';
-import { capacityOf, fit, type Capacity } from '../../checks/fit.ts';
-import { overlay, requestFrom } from '../../checks/job-request.ts';
-import type { Sources } from '../../node/discovery.ts';
+import { capacityOf, capacityOfHardware } from '../../checks/fit/capacity.ts';
+import { fit } from '../../checks/fit/fit.ts';
+import { siteOf } from '../../checks/fit/site.ts';
 import { readText } from '../../linux/files.ts';
-import { blaming, Problem } from '../../problem.ts';
-import { parseBatchScript, parseSbatchArguments } from '../../slurm/sbatch.ts';
-import { quote } from '../../text.ts';
-import { describeFindings, exitByFindings } from '../findings.ts';
-import { loadMachine, loadSlurm } from '../machine.ts';
+import type { Sources } from '../../node/discovery.ts';
+import { parseBatchScript } from '../../slurm/batch-script.ts';
+import { badRequest, optionsInEnvironment, parseSbatchArguments } from '../../slurm/sbatch.ts';
+import { printable, quote } from '../../text.ts';
+import { describeFindings, describeNotChecked, exitByFindings } from '../findings.ts';
+import { loadNodeToJudge, loadSlurm } from '../machine.ts';
 import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';
 
 export async function run(options: Sources & OutputOptions, words: string[]): Promise<void> {
-  const given = blaming('sbatch options', () => parseSbatchArguments(words), 'bad-request');
-  const [typo] = given.unknown;
-  if (typo) throw new Problem('bad-request', `${quote(typo)} is not an option of sbatch`);
+  const typed = parseSbatchArguments(words);
+  const [typo] = typed.unknown;
+  if (typo) throw badRequest(`${quote(typo)} is not an option of sbatch`);
+  const file = typed.operand?.word;
   const script =
-    given.script === undefined
+    file === undefined
       ? undefined
-      : parseBatchScript(await readText(given.script), given.script);
-  const request = requestFrom(overlay(script?.values ?? new Map(), given.values));
+      : parseBatchScript(await readText(file, { ignoreBOM: true }), file);
+  const given = [
+    ...(script?.options ?? []),
+    ...optionsInEnvironment(process.env),
+    ...typed.options,
+  ];
 
   const slurm = await loadSlurm(options);
-  const { nodeLine } = slurm;
-  const node = nodeLine
-    ? capacityOf(nodeLine, options.nodeLine === undefined)
-    : await hardwareCapacity(options);
-  const result = { ...fit(request, node, slurm), ignored: script?.unknown ?? [] };
+  const node = slurm.nodeLine
+    ? capacityOf(slurm.nodeLine, slurm)
+    : capacityOfHardware(await loadNodeToJudge(options));
+  const result = fit(siteOf(slurm, node), given, script);
   show(options, result, () => {
     const width = terminalWidth();
-    const ignored = result.ignored.map((name) => `Passed over: ${quote(name)}`);
+    const partly = result.partial
+      ? ' The verdict is partial: not all of the request was counted.'
+      : '';
+    const verdict = `${result.fits ? 'It fits' : 'It can never run on'} this node, under Slurm ${slurm.version}.`;
     return [
-      `${result.fits ? 'It fits' : 'It can never run on'} this node, under Slurm ${slurm.version}.`,
-      ...[...result.arithmetic, ...ignored].flatMap((line) => wrap(line, width, '  ')),
+      ...wrap(verdict + partly, width),
+      ...result.arithmetic.flatMap((line) => wrap(line, width, '  ')),
+      ...result.notes.flatMap((note) => ['', `Note: ${printable(note)}`]),
       ...describeFindings(result.findings, width),
+      ...describeNotChecked(result.notChecked, width),
     ];
   });
   exitByFindings(result.findings);
-}
-
-async function hardwareCapacity(options: Sources): Promise<Capacity> {
-  const { numbering, topology, devices } = await loadMachine(options, { withDevices: true });
-  const gpus =
-    devices.gpus.flatMap((gpu): readonly unknown[] => gpu.parts ?? [gpu]).length || undefined;
-  return { ...numbering.geometry, reservedCores: 0, memoryMiB: totalMemoryMiB(topology), gpus };
 }

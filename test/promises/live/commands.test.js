@@ -40,6 +40,8 @@ test('every command, flag and choice is still offered', async () => {
 
 /** Where `auto` puts a task, and what `setup` advises, may improve. */
 const PLACES = ['cpus', 'abstractCpus', 'numaNodes', 'gpus', 'gpuOrder', 'cpuBind'];
+/** `conf` now keeps a sound line as the site spelt it. */
+const LINES = ['nodeLine', 'gresConf'];
 const ADVICE = ['commands', 'slurmConf', 'cgroupConf'];
 
 test.each([
@@ -59,7 +61,7 @@ test.each([
   [`check ${NODE}`],
   [`check ${NODE} --gres-conf wrong.conf --cgroup-conf cgroup.conf`],
   [`check --sysroot . --slurm-version 24.11 --node-line CPUs=64`],
-  [`conf ${NODE} --reserve 0`],
+  [`conf ${NODE} --reserve 0`, LINES],
   [`fit ${NODE} -n 2 -c 4 --mem=1G --gres=gpu:1`],
   [`fit ${NODE} -c 64 --mem=1T --gres=gpu:4`],
   ['setup --slurm-conf slurm.conf', ADVICE],
