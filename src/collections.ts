@@ -45,3 +45,13 @@ export function rememberingLast<T>(compute: (text: string) => T): (text: string)
 export function extended<Base extends object, More extends object>(base: Base, more: More) {
   return Object.assign({}, base, more) as Omit<Base, keyof More> & More;
 }
+
+/** For a pure function of a value that never changes. The answer goes when the value does. */
+export function rememberingEach<Key extends object, T extends object>(compute: (key: Key) => T) {
+  const known = new WeakMap<Key, T>();
+  return (key: Key): T => {
+    const answer = known.get(key) ?? compute(key);
+    known.set(key, answer);
+    return answer;
+  };
+}

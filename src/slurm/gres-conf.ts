@@ -1,3 +1,4 @@
+import { rememberingEach } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { AbstractCore } from '../ids/ids.ts';
 import { blaming, Problem } from '../problem.ts';
@@ -30,13 +31,15 @@ export interface GresConf {
 
 export const NO_GRES: GresConf = { autoDetect: undefined, gpus: [], lines: [] };
 
+const nodesOf = rememberingEach(({ settings, where }: ConfLine) =>
+  blaming(where, () => new Hostlist(settings.get('nodename') ?? '')),
+);
+
 /** What gres.conf says of one node. With no name for the node, every line applies. */
 export function gresOfNode(lines: readonly ConfLine[], node: string | undefined): GresConf {
-  const own = lines.filter(({ settings, where }) => {
-    const names = settings.get('nodename');
-    if (names === undefined || node === undefined) return true;
-    return blaming(where, () => new Hostlist(names).includes(node));
-  });
+  const own = lines.filter(
+    (line) => node === undefined || !line.settings.has('nodename') || nodesOf(line).includes(node),
+  );
   const nameless = own.find(({ settings }) => settings.has('file') && !settings.get('name'));
   if (nameless) {
     throw new Problem(

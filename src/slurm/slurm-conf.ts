@@ -1,3 +1,4 @@
+import { rememberingEach } from '../collections.ts';
 import { blaming, Problem } from '../problem.ts';
 import { quote } from '../text.ts';
 import { recordKind, type ConfLine } from './conf-syntax.ts';
@@ -17,10 +18,15 @@ export interface ConfFile {
 /** Each is undefined where there is no such file. */
 export type SlurmFiles = Partial<Record<'slurm' | 'gres' | 'cgroup', ConfFile | undefined>>;
 
+/** A file can have a line for each node, and is asked for its settings for each node. */
+const clusterLines = rememberingEach((lines: readonly ConfLine[]) =>
+  lines.filter((line) => !RECORDS.has(recordKind(line) ?? '')),
+);
+
 /** Every line that sets a cluster-wide key. */
 export function linesSetting(lines: readonly ConfLine[], key: string): ConfLine[] {
   const lower = key.toLowerCase();
-  return lines.filter((line) => line.settings.has(lower) && !RECORDS.has(recordKind(line) ?? ''));
+  return clusterLines(lines).filter((line) => line.settings.has(lower));
 }
 
 /** The line that decides a cluster-wide key: the last one to set it. */
