@@ -38,7 +38,7 @@ describe.each(RELEASES)('Slurm $name', (target) => {
       const conf = JSON.parse(
         await guest.run(`affinityctl conf --json --node-line '${wrong}' --reserve 3`),
       );
-      expect(conf.gresConf[0]).toBe('NodeName=node1 Name=gpu File=/dev/nvidia0 Cores=0-1');
+      expect(conf.gresConf[0]).toBe('Name=gpu File=/dev/nvidia0 Cores=0-1');
       expect(conf).toMatchObject({
         slurmdParameters: parameters,
         nodeLine: expect.stringContaining('Gres=gpu:2'),
