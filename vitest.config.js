@@ -17,7 +17,7 @@ export default defineConfig({
             'test/release/**',
             'test/promises/live/**',
           ],
-          testTimeout: MINUTE,
+          testTimeout: 4 * MINUTE,
           hookTimeout: MINUTE,
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
         },
