@@ -60,7 +60,7 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
   const dryRun = config.binding.dry_run;
   log.info({ version: VERSION, socket: config.socket, listen: tcp?.url, dryRun }, 'ready');
   notify('READY=1');
-  feedWatchdog((err) => {
+  feedWatchdog(LINUX.clock, (err) => {
     log.warn({ err }, 'cannot reach the watchdog');
   });
 

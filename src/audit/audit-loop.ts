@@ -1,4 +1,4 @@
-import type { Clock } from '../linux/clock.ts';
+import { untilBeat, type Clock } from '../linux/clock.ts';
 import { messageOf } from '../problem.ts';
 import { Serial } from '../serial.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
@@ -25,7 +25,7 @@ export interface LoopParts {
   readonly intervalMs: () => number;
 }
 
-/** Runs audits while there is work, and sleeps while there is none. */
+/** Runs audits on the wall clock's beat while there is work, and sleeps while there is none. */
 export class AuditLoop {
   cost: AuditCost = { audits: 0, seconds: 0, failures: 0, lastAt: undefined };
   readonly #serial = new Serial();
@@ -88,7 +88,6 @@ export class AuditLoop {
     this.#cancel = undefined;
     if (!hasWork() && this.#failures.length === 0) return;
     // An audit that overruns still leaves the event loop half of its time.
-    const took = clock.now() - start;
-    this.#schedule(Math.max(intervalMs() - took, took));
+    this.#schedule(untilBeat(clock, intervalMs(), clock.now() - start));
   }
 }

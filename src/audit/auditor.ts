@@ -4,13 +4,14 @@ import type { Intents } from '../enforce/intents.ts';
 import { Repairer, type Repairs } from '../enforce/repair.ts';
 import { respread, type Move } from '../enforce/respread.ts';
 import type { Suspicion } from '../findings/finding-ledger.ts';
-import type { ObservedJob } from '../findings/observed.ts';
+import { keyOf } from '../findings/finding-history.ts';
+import { tasksOf, type ObservedJob } from '../findings/observed.ts';
 import type { Notes } from '../launch/notes.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
 import type { Log } from '../log.ts';
 import type { NodeView } from '../node/live-node.ts';
-import type { Observer } from '../observe/observer.ts';
+import type { Observer, Snapshot } from '../observe/observer.ts';
 import { messageOf, Problem } from '../problem.ts';
 import type { ThrottledLog } from '../throttled-log.ts';
 import { PerSnapshot, type Detector, type Round } from './detector.ts';
@@ -20,6 +21,7 @@ import { layoutDetectors } from './layout-detectors.ts';
 import { LoadProbe } from './load-probe.ts';
 import { MemoryDetector } from './memory-detector.ts';
 import { OversubscriptionDetector } from './oversubscription-detector.ts';
+import type { Pace } from './pace.ts';
 import { PileUpDetector } from './pile-up-detector.ts';
 import { ageOfJob, UsageMeter } from './usage-meter.ts';
 
@@ -33,6 +35,7 @@ export interface AuditorParts {
   readonly notes: Notes;
   readonly allocations: Allocations;
   readonly records: JobRecords;
+  readonly pace: Pace;
   readonly config: () => Config;
   readonly log: Log;
   readonly throttled: ThrottledLog;
@@ -49,6 +52,8 @@ export class Auditor {
   readonly #pileUps: PileUpDetector;
   readonly #detectors: readonly Detector[];
   readonly #settled = new PerSnapshot<Repairs>();
+  readonly #layouts = new PerSnapshot<ReturnType<typeof layoutOf>>();
+  #last: Snapshot | undefined;
 
   constructor(private readonly parts: AuditorParts) {
     const { kernel, slowReads, intents, throttled } = parts;
@@ -66,16 +71,22 @@ export class Auditor {
 
   /** Gives what went wrong. One job's error costs only that job. */
   async audit(): Promise<string[]> {
-    const { kernel, observer, allocations, records, intents, notes, throttled } = this.parts;
-    const snapshot = await observer.snapshot();
-    const round = { ...snapshot, settings: this.parts.config().audit };
+    const { kernel, observer, allocations, records, intents, notes, pace, throttled } = this.parts;
+    const resting = await this.#glance();
+    const snapshot = await observer.snapshot(resting);
     allocations.reconcile(snapshot.allocationsRevision, snapshot.cgroups);
+    this.#repairer.startRound();
+    const isAtRest =
+      snapshot.revision === this.#last?.revision && resting.size === snapshot.jobs.length;
+    if (isAtRest && this.ending.size === 0) return [];
+
+    const round = { ...snapshot, settings: this.parts.config().audit };
     records.follow(snapshot);
     await intents.dropEnded(round.node.cgroups, snapshot.missing);
     await notes.dropEnded(round.node.cgroups, snapshot.missing);
 
     const failures = new Map(snapshot.failures);
-    this.#repairer.startRound();
+    pace.keepOnly(snapshot.jobs);
     this.#meter.keepOnly(snapshot);
     this.#load.begin(round.settings.interval * 1000);
     const ending = new Set(this.ending);
@@ -83,9 +94,14 @@ export class Auditor {
     for (const detector of this.#detectors) detector.begin?.(round);
     for (const job of snapshot.jobs.filter(({ present }) => present)) {
       if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
-      const fail = (error: unknown) => failures.set(job.key, messageOf(error));
+      if (!resting.has(job.key)) pace.noteLook(job);
+      const fail = (error: unknown) => {
+        failures.set(job.key, messageOf(error));
+        pace.wake(job.key);
+      };
       await this.#auditJob(round, job, ending.has(job.id), fail).catch(fail);
     }
+    this.#last = snapshot;
     return [...failures].map(([cgroup, cause]) => {
       throttled.write('error', { cgroup }, { cause }, 'cannot audit a job');
       return `cannot audit ${cgroup}: ${cause}`;
@@ -106,18 +122,39 @@ export class Auditor {
     return moves;
   }
 
+  /** Reads the CPU time of each resting job, and gives the keys of those that may rest on. */
+  async #glance(): Promise<Set<string>> {
+    const { pace } = this.parts;
+    const [last, resting] = [this.#last, new Set<string>()];
+    if (!last) return resting;
+    for (const job of last.jobs) {
+      if (!pace.isResting(job.key) || this.ending.has(job.id)) continue;
+      // The close look meets the same error, and reports it.
+      const reading = await this.#measure(last, job, false).catch(() => undefined);
+      if (reading && pace.isResting(job.key)) resting.add(job.key);
+    }
+    return resting;
+  }
+
+  async #measure(snapshot: Snapshot, job: ObservedJob, isEnding: boolean) {
+    const { records, pace } = this.parts;
+    const reading = await this.#meter.read(snapshot, job, isEnding);
+    records.measure(job.key, () => ageOfJob(snapshot.node.cgroups, job), reading?.usedCpuSeconds);
+    pace.noteUse(job.key, reading);
+    return reading;
+  }
+
   async #auditJob(
     round: Round,
     job: ObservedJob,
     isEnding: boolean,
     fail: (error: unknown) => void,
   ): Promise<void> {
-    const { records, config, throttled } = this.parts;
+    const { records, pace, config, throttled } = this.parts;
     const isDryRun = config().binding.dry_run;
     const repairs = isDryRun ? NO_REPAIRS : await this.#hold(round, job);
     this.repairs += repairs.count;
-    const reading = await this.#meter.read(round, job, isEnding);
-    records.measure(job.key, () => ageOfJob(round.node.cgroups, job), reading?.usedCpuSeconds);
+    const reading = await this.#measure(round, job, isEnding);
 
     const suspicions: Suspicion[][] = [];
     for (const detector of this.#detectors) {
@@ -132,6 +169,11 @@ export class Auditor {
       .filter(({ code }) => !(round.settings.ignore as string[]).includes(code));
     records.conclude(round.node, job.key, found, repairs.count, round.settings.interval * 500);
 
+    const { masks, isRepaired } = this.#layouts.derive(round, job.key, () => layoutOf(job));
+    pace.noteOutline(job.key, masks + found.map(keyOf).join());
+    const isTimed = this.#detectors.some((detector) => detector.isTiming?.(job));
+    if (isTimed || !repairs.isSettled || (isRepaired && !isDryRun)) pace.wake(job.key);
+
     if (isDryRun || !round.settings.respread || !found.some((one) => one.details?.mendable)) return;
     await this.respread(round.node, job).catch((error: unknown) => {
       const cause = messageOf(error);
@@ -144,4 +186,13 @@ export class Auditor {
       this.#settled.get(round, job.key) ?? (await this.#repairer.hold(round.node.cgroups, job));
     return repairs.isSettled ? this.#settled.set(job.key, repairs) : repairs;
   }
+}
+
+/** Nothing but its mask tells that a thread has left, so a job that is held by `repair` never rests. */
+function layoutOf(job: ObservedJob) {
+  const tasks = tasksOf(job);
+  return {
+    masks: tasks.flatMap(({ groups }) => groups.map((g) => `${g.tids.length}@${g.cpus}`)).join(),
+    isRepaired: tasks.some(({ intent }) => intent?.hold === 'repair'),
+  };
 }

@@ -10,7 +10,7 @@ const Stored = Type.Object({
   key: Type.String(),
   base: Type.Optional(Type.String()),
   inode: Type.Optional(Type.Integer()),
-  /** As if it had ended when this was written. */
+  /** As if it had ended when it was last measured. */
   job: JobSchema,
   told: Type.Optional(
     Type.Object({

@@ -3,9 +3,11 @@ import type { Repairs } from '../enforce/repair.ts';
 import type { Suspicion } from '../findings/finding-ledger.ts';
 import type { ObservedJob } from '../findings/observed.ts';
 import type { Snapshot } from '../observe/observer.ts';
+import { SLOW_BEAT_MS } from './pace.ts';
 import type { Reading } from './usage-meter.ts';
 
-const MAX_REST_MS = 30_000;
+/** So that each look at a settled job is a thorough one. */
+const MAX_REST_MS = SLOW_BEAT_MS - 1000;
 
 /** One audit, as a detector sees it. */
 export interface Round extends Snapshot {
@@ -24,6 +26,8 @@ export interface Detector {
   begin?(round: Round): void;
   /** What is wrong with the job now. An error costs only this detector's say on this job. */
   detect(round: Round, job: ObservedJob, evidence: Evidence): Suspicion[] | Promise<Suspicion[]>;
+  /** After `detect`: whether it is timing something, and so needs the very next audit. */
+  isTiming?(job: ObservedJob): boolean;
 }
 
 /** What is derived from a snapshot, kept for as long as nothing changes. */

@@ -7,16 +7,15 @@ import { mergeReports } from '../findings/job-runs.ts';
 import { summaryOf, type JobSummary } from '../findings/job-summary.ts';
 import { LOG_LEVELS, logFindings } from '../findings/log-findings.ts';
 import { isRunning, tasksOf, type ObservedJob, type ObservedTask } from '../findings/observed.ts';
-import type { Clock } from '../linux/clock.ts';
+import { hasPassedBeat, type Clock } from '../linux/clock.ts';
 import type { Log } from '../log.ts';
 import type { Snapshot } from '../observe/observer.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { Checkpoints } from './checkpoints.ts';
 import type { History } from './history.ts';
+import { SLOW_BEAT_MS } from './pace.ts';
 import type { RecentJobs } from './recent-jobs.ts';
 
-/** A new finding is saved at once. Other news waits for as long as the job has run, up to this. */
-const CHECKPOINT_MS = 30_000;
 const LOGGED_FINDINGS = 8;
 
 export interface RecordParts {
@@ -100,7 +99,10 @@ export class JobRecords {
     logFindings(this.parts.log, { uid: record.uid }, news, 'finding');
     // Its usage and its findings' durations have grown.
     entry.isSaved = false;
-    const isDue = now - entry.savedAt >= Math.min(CHECKPOINT_MS, entry.savedAt - entry.since);
+    // A new finding is saved at once. Other news waits for as long as the job has run, or a slow beat.
+    const isDue =
+      now - entry.savedAt >= entry.savedAt - entry.since ||
+      hasPassedBeat(this.parts.clock, SLOW_BEAT_MS, entry.savedAt);
     if (news.length > 0 || isDue) this.#checkpoint(node, entry);
   }
 
@@ -215,7 +217,7 @@ export class JobRecords {
 
   #checkpoint(node: Machine, entry: Entry): void {
     const { key, base, inode } = entry.record.job;
-    const job = entry.record.report(node, this.#now());
+    const job = entry.record.report(node, entry.record.measuredAt ?? this.#now());
     entry.savedAt = this.parts.clock.now();
     entry.isSaved = true;
     if (!isWorthKeeping(entry.record, job)) return;

@@ -2,16 +2,18 @@ import type { Finding } from '../findings/finding.ts';
 import { NOTABLE_MIB, parseNumaMaps, remoteMemoryFinding } from '../findings/memory.ts';
 import { cpusOfGroups, type ObservedJob, type ObservedTask } from '../findings/observed.ts';
 import type { Kernel } from '../linux/kernel.ts';
-import { listThreads, readStatus, type ProcessStatus } from '../linux/procfs.ts';
+import { listThreads, readStatus } from '../linux/procfs.ts';
 import type { SlowReads } from '../linux/slow-reads.ts';
 import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { numaNodesOf, type Topology } from '../topology/topology.ts';
 import type { Detector, Round } from './detector.ts';
 
-/** Threads whose status is read in one audit, in search of a process worth reading. */
+/** Threads whose status is read for each audit interval, in search of a process worth reading. */
 const LOOKS_PER_AUDIT = 8;
 /** Reading a memory map walks the process's page tables. We rest this many times as long. */
 const REST_FACTOR = 500;
+/** One look reads no further map after this long. */
+const LOOK_MS = 20;
 
 interface Candidate {
   readonly step: string;
@@ -20,11 +22,19 @@ interface Candidate {
   readonly hasRanks: boolean;
 }
 
+/** A process whose map is worth reading. */
+interface Large extends Candidate {
+  readonly pid: number;
+  readonly uid: number;
+}
+
 /** One job's round of its processes. */
 interface Tour {
   queue: Candidate[];
   readonly seen: Set<number>;
   readonly findings: Map<number, Finding>;
+  lookedAt: number;
+  /** Infinity during a look. */
   restUntil: number;
 }
 
@@ -45,49 +55,65 @@ export class MemoryDetector implements Detector {
     for (const key of this.#tours.keys()) if (!keys.has(key)) this.#tours.delete(key);
   }
 
-  detect({ node: { topology }, jobs }: Round, job: ObservedJob): Finding[] {
+  detect({ node: { topology }, jobs, settings }: Round, job: ObservedJob): Finding[] {
     const { kernel } = this;
     if (numaNodesOf(topology, topology.online).length < 2) return [];
+    const now = kernel.clock.now();
     const tour: Tour = this.#tours.get(job.key) ?? {
       queue: [],
       seen: new Set(),
       findings: new Map(),
+      lookedAt: now,
       restUntil: 0,
     };
     this.#tours.set(job.key, tour);
     for (const pid of tour.findings.keys()) if (!readStatus(kernel, pid)) tour.findings.delete(pid);
-    if (kernel.clock.now() >= tour.restUntil) this.#advance(topology, job, tour, jobs.length);
+    // A settled job's one look stands for all the audits through which it rested.
+    const audits = Math.max(1, Math.round((now - tour.lookedAt) / (settings.interval * 1000)));
+    tour.lookedAt = now;
+    if (now >= tour.restUntil) {
+      // The jobs share what the node may spend.
+      const large = this.#nextLarge(job, tour, Math.ceil(LOOKS_PER_AUDIT / jobs.length) * audits);
+      tour.queue.unshift(...large.splice(audits));
+      if (large.length > 0) void this.#readMaps(topology, tour, large, jobs.length);
+    }
     return [...tour.findings.values()];
   }
 
-  /** The jobs share what the node may spend. */
-  #advance(topology: Topology, job: ObservedJob, tour: Tour, jobs: number): void {
+  #nextLarge(job: ObservedJob, tour: Tour, looks: number): Large[] {
     if (tour.queue.length === 0) {
       tour.queue = candidatesIn(job);
       tour.seen.clear();
     }
-    for (const candidate of tour.queue.splice(0, Math.ceil(LOOKS_PER_AUDIT / jobs))) {
+    const large = new Map<number, Large>();
+    for (const candidate of tour.queue.splice(0, looks)) {
       const status = readStatus(this.kernel, candidate.tid);
       if (!status || tour.seen.has(status.pid)) continue;
-      if (status.anonymousMiB < NOTABLE_MIB) tour.findings.delete(status.pid);
-      else if (!this.slowReads.isFree(status.uid)) tour.queue.unshift(candidate);
-      // A map that cannot be read now is tried again in the next round.
-      else this.#read(topology, tour, candidate, status, jobs).catch(() => undefined);
+      const { pid, uid, anonymousMiB } = status;
+      if (anonymousMiB < NOTABLE_MIB) tour.findings.delete(pid);
+      else if (!large.has(pid)) large.set(pid, { ...candidate, pid, uid });
     }
+    return [...large.values()];
   }
 
-  async #read(
-    topology: Topology,
-    tour: Tour,
-    { step, task, hasRanks }: Candidate,
-    { pid, uid }: ProcessStatus,
-    jobs: number,
-  ): Promise<void> {
+  async #readMaps(topology: Topology, tour: Tour, large: readonly Large[], jobs: number) {
     const { clock } = this.kernel;
-    tour.seen.add(pid);
     const start = clock.now();
-    const maps = parseNumaMaps(await this.slowReads.read(uid, pid, 'numa_maps'));
+    tour.restUntil = Infinity;
+    for (const [index, one] of large.entries()) {
+      if ((index > 0 && clock.now() - start >= LOOK_MS / jobs) || !this.slowReads.isFree(one.uid)) {
+        tour.queue.unshift(...large.slice(index));
+        break;
+      }
+      // A map that cannot be read now is tried again in the next round.
+      await this.#readMap(topology, tour, one).catch(() => undefined);
+    }
     tour.restUntil = clock.now() + (clock.now() - start) * REST_FACTOR * jobs;
+  }
+
+  async #readMap(topology: Topology, tour: Tour, { step, task, hasRanks, pid, uid }: Large) {
+    tour.seen.add(pid);
+    const maps = parseNumaMaps(await this.slowReads.read(uid, pid, 'numa_maps'));
     const threads = new Set(listThreads(this.kernel, pid));
     const cpus = cpusOfGroups(task.groups.filter(({ tids }) => tids.some((t) => threads.has(t))));
     const startedBy = task.rank || hasRanks ? 'launcher' : isScriptStep(step) ? 'script' : 'srun';

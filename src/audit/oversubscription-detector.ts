@@ -74,6 +74,11 @@ export class OversubscriptionDetector implements Detector {
     return [{ ...oversubscribedFinding(job, load), episode: { startedAt } }];
   }
 
+  isTiming({ key }: ObservedJob): boolean {
+    const watch = this.#watches.get(key);
+    return watch !== undefined && watch.innocentSince === undefined;
+  }
+
   /** The job's own CPU time mostly settles it. It may share its CPUs with others, though. */
   async #isFull({ key }: ObservedJob, cpus: CpuSet, now: Reading | undefined): Promise<boolean> {
     const last = this.#lastReadings.get(key);

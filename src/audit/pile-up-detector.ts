@@ -55,6 +55,11 @@ export class PileUpDetector implements Detector {
     return [{ ...pileUpFinding(round.node, job, pile), episode }];
   }
 
+  isTiming({ key }: ObservedJob): boolean {
+    const examination = this.#examinations.get(key);
+    return examination !== undefined && examination.innocentSince === undefined;
+  }
+
   /** The latest pile of a job, however young. */
   latest(job: ObservedJob): Pile | undefined {
     return this.#examinations.get(job.key)?.pile;

@@ -76,6 +76,11 @@ export class JobRecord {
     return this.told.hasCalled;
   }
 
+  /** Up to when its usage has been counted. */
+  get measuredAt(): Date | undefined {
+    return this.#measuredAt === undefined ? undefined : new Date(this.#measuredAt);
+  }
+
   /** As of the last measurement. */
   get ageSeconds(): number {
     return ((this.#measuredAt ?? NaN) - Date.parse(this.#facts.startedAt ?? '')) / 1000 || 0;

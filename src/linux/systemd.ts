@@ -1,4 +1,5 @@
 import { addon } from './addon.ts';
+import { untilBeat, type Clock } from './clock.ts';
 
 const FIRST_PASSED_FD = 3;
 
@@ -9,16 +10,17 @@ export function notify(state: 'READY=1' | 'STOPPING=1' | 'WATCHDOG=1'): void {
 }
 
 /** Runs on the event loop on purpose: a stuck loop is what the watchdog is there to catch. */
-export function feedWatchdog(onError: (error: unknown) => void): void {
+export function feedWatchdog(clock: Clock, onError: (error: unknown) => void): void {
   const periodMs = Number(process.env.WATCHDOG_USEC) / 1000;
   if (!(periodMs > 0)) return;
-  setInterval(() => {
+  clock.after(untilBeat(clock, periodMs / 3), () => {
     try {
       notify('WATCHDOG=1');
     } catch (error) {
       onError(error);
     }
-  }, periodMs / 3).unref();
+    feedWatchdog(clock, onError);
+  });
 }
 
 /** The listening socket that affinityd.socket hands over, if it does. */

@@ -21,6 +21,7 @@ import { UnboundRanks } from './unbound-ranks.ts';
 const PATIENCE_MS = 300;
 /** Questions that come faster than this share one look at the kernel. */
 const LOOK_EVERY_MS = 100;
+const NO_JOBS = new Set<string>();
 
 /** The node's jobs, tasks and threads at one moment. */
 export interface Snapshot {
@@ -58,6 +59,7 @@ export class Observer {
   #look:
     { readonly news: string; readonly at: number; readonly seen: Promise<Snapshot> } | undefined;
   #cgroupEvents = 0;
+  #storedWhenSampled: string | undefined;
 
   constructor(
     private readonly parts: ObserverParts,
@@ -71,9 +73,12 @@ export class Observer {
     this.#details = new TaskDetails(parts.kernel, parts.slowReads);
   }
 
-  /** For the audit. Tasks' variables are read afterwards, for the next one. */
-  async snapshot(): Promise<Snapshot> {
-    const snapshot = await this.#serial.run(() => this.#take());
+  /**
+   * For the audit. The threads of the jobs in `resting` are taken to be as they last were, unless a
+   * store or a cgroup has changed. Tasks' variables are read afterwards, for the next audit.
+   */
+  async snapshot(resting: ReadonlySet<string>): Promise<Snapshot> {
+    const snapshot = await this.#serial.run(() => this.#take(resting));
     void this.#details.update();
     return snapshot;
   }
@@ -102,7 +107,7 @@ export class Observer {
     return [node.view, intents, notes, allocations, ranks].map(({ revision }) => revision).join();
   }
 
-  async #take(): Promise<Snapshot> {
+  async #take(resting: ReadonlySet<string> = NO_JOBS): Promise<Snapshot> {
     const { node: liveNode, allocations } = this.parts;
     const [node, allocationsRevision] = [liveNode.view, allocations.revision];
     // Taken before the scan, so that the kernel is never judged by news that came after it.
@@ -112,9 +117,9 @@ export class Observer {
     const online = unlessProblem(() => liveNode.onlineNow()) ?? node.topology.online;
     await this.cgroups.refresh(node, online);
     const { jobs: folders, failures } = this.cgroups;
-    await this.#sampler.sample(node.cgroups, this.cgroups.revision, () =>
-      folders.flatMap((job) => job.steps.flatMap((step) => step.leaves)),
-    );
+    const isStoreAsSampled = stored === this.#storedWhenSampled;
+    await this.#sampler.sample(node.cgroups, this.cgroups, isStoreAsSampled ? resting : NO_JOBS);
+    this.#storedWhenSampled = stored;
     const inputs = [
       stored,
       this.cgroups.revision,

@@ -26,6 +26,8 @@ interface Parts {
   readonly lineage: RankLineage;
   readonly requests: ScriptRequests;
   readonly log: ThrottledLog;
+  /** With the path of a job that has a new process or thread. */
+  readonly onBirth: (job: string) => void;
   /** Says whether anyone has asked for the rank to be bound. */
   readonly onFound: (rank: FoundRank) => Promise<boolean>;
 }
@@ -66,6 +68,7 @@ export class RankWatch {
     for (const pid of new Set([...others, ...births.underSlurm])) {
       if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
       const step = cgroups.locate(pid)?.step;
+      if (step) this.parts.onBirth(step.job.path);
       const status = step && readStatus(kernel, pid);
       // A task's parent is slurmstepd, which is no launcher of ours.
       if (

@@ -1,6 +1,7 @@
 import { Registrar } from '../allocations/registrar.ts';
 import { AuditLoop } from '../audit/audit-loop.ts';
 import { Auditor } from '../audit/auditor.ts';
+import { Pace, SLOW_BEAT_MS } from '../audit/pace.ts';
 import type { Config } from '../config.ts';
 import { gravestFirst, type Finding } from '../findings/finding.ts';
 import { Binder } from '../launch/binder.ts';
@@ -25,9 +26,6 @@ import { ThrottledLog } from '../throttled-log.ts';
 import { JobQueries } from './job-queries.ts';
 import { openStateFolder } from './state-folder.ts';
 
-/** While there are jobs, the node's sources are read this often even if nobody asks. */
-const UNASKED_AGE_MS = 20_000;
-
 /** Leaves time to bind a rank within 2 s of its start, even if it takes a second look. */
 const RANK_SCAN_MS = 1000;
 
@@ -44,11 +42,14 @@ export async function openServices(
   let settings = first;
   const config = () => settings;
   const throttled = new ThrottledLog(log, () => clock.now());
+  const intervalMs = () => settings.audit.interval * 1000;
+  const pace = new Pace(clock, intervalMs);
   const loop: AuditLoop = new AuditLoop({
     clock,
     log: throttled,
     audit: async () => {
-      node.current(UNASKED_AGE_MS).catch((err: unknown) => {
+      // While there are jobs, the node's sources are read on each slow beat even if nobody asks.
+      node.current(clock.wallTime() % SLOW_BEAT_MS).catch((err: unknown) => {
         throttled.write('error', {}, { err }, 'cannot read the node');
       });
       const failures = await auditor.audit();
@@ -58,7 +59,7 @@ export async function openServices(
       return failures;
     },
     hasWork: () => records.all.length + intents.size + notes.size > 0 || observer.cgroups.isStale,
-    intervalMs: () => settings.audit.interval * 1000,
+    intervalMs,
   });
   const rankLoop = new AuditLoop({
     clock,
@@ -83,10 +84,13 @@ export async function openServices(
     lineage,
     requests,
     log: throttled,
+    onBirth: (job) => {
+      pace.wake(job);
+    },
     onFound: bindFoundRank,
   });
   const observer: Observer = new Observer({ ...shared, ranks }, wake);
-  const auditor = new Auditor({ ...shared, observer, records, config, log, throttled });
+  const auditor = new Auditor({ ...shared, observer, records, pace, config, log, throttled });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
   const registrar = new Registrar(node, allocations, writesCpusets, throttled);
   const turns = new Turns(clock);
