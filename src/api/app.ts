@@ -8,9 +8,10 @@ import type { Api } from './api.ts';
 import { callerOf, userOf } from './caller.ts';
 import { SCHEMA_CONTROLLER } from './compilers.ts';
 import { errorHandler } from './errors.ts';
+import { openLaunchLane } from './launch-lane.ts';
 import { limitUsers, MAX_BODY_BYTES, ROOT_LIMITS, TCP_LIMITS, USER_LIMITS } from './limits.ts';
 import type { Metrics } from './metrics.ts';
-import { bindingRoutes } from './routes/bindings.ts';
+import { bindingRoutes, launchForHook } from './routes/bindings.ts';
 import { jobChangeRoutes, jobRoutes, type ViewerOf } from './routes/jobs.ts';
 import { monitoringRoutes } from './routes/monitoring.ts';
 import { nodeRoutes, planRoute } from './routes/node.ts';
@@ -30,13 +31,17 @@ export function buildLocalApp(parts: AppParts): Api {
   // No periodic check for slow requests: it would wake an idle node, and they cost only their user.
   const api = baseApp(parts, { connectionsCheckingInterval: NEVER_MS });
   const limitsOf = (uid: number) => (uid === 0 ? ROOT_LIMITS : USER_LIMITS);
-  limitUsers(api, {
+  const admit = limitUsers(api, {
     uidOf: userOf,
     limitsOf,
     turns: parts.services.turns,
     onRefusal: parts.metrics.countRefusal,
   });
   addAllRoutes(api, parts);
+  openLaunchLane(api.server, {
+    admit,
+    launch: (caller, request) => launchForHook(parts, caller, request),
+  });
   return api;
 }
 
@@ -60,7 +65,7 @@ function addAllRoutes(api: Api, parts: AppParts): void {
   addReadRoutes(api, parts, callerOf);
   planRoute(api, parts.services);
   jobChangeRoutes(api, parts.services);
-  bindingRoutes(api, parts.services, parts.metrics);
+  bindingRoutes(api, parts);
 }
 
 function addReadRoutes(api: Api, parts: AppParts, viewerOf: ViewerOf): void {

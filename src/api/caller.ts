@@ -4,8 +4,12 @@ import type { Caller } from '../launch/call.ts';
 import { addon } from '../linux/addon.ts';
 import { Problem } from '../problem.ts';
 
+export function callerOf(request: FastifyRequest): Caller {
+  return peerOf(request.raw.socket);
+}
+
 /** Who is on the other end of the Unix socket, according to the kernel. */
-export function callerOf({ raw: { socket } }: FastifyRequest): Caller {
+export function peerOf(socket: Socket): Caller {
   if (fdOf(socket) < 0) throw new Problem('caller-gone', 'the caller stopped waiting');
   const { pid, uid } = addon().peerCredentials(fdOf(socket));
   return { pid, uid, hungUp: () => addon().peerHungUp(fdOf(socket)) };

@@ -96,6 +96,17 @@ class Account {
     return true;
   }
 
+  /** The only request of a connection, held until that closes. A refusal costs nothing. */
+  admitSoleRequest(socket: Socket, bodyBytes: number): boolean {
+    const { connections, bodyBytes: maxBytes } = this.limits;
+    const isOver =
+      this.#total.requests >= connections || this.#total.bodyBytes + bodyBytes > maxBytes;
+    if (isOver || this.#tokens < 1) return false;
+    this.#tokens--;
+    this.#count(socket, { requests: 1, bodyBytes, answerBytes: 0 }, 1);
+    return true;
+  }
+
   /** Until the kernel has taken the whole answer, or the connection is gone. */
   hold(response: ServerResponse, held: Held): void {
     const { socket } = response.req;
@@ -146,8 +157,11 @@ export interface Users {
   readonly onRefusal: () => void;
 }
 
+/** For a request that fastify does not see: has it served in its user's turn, or gives false. */
+export type Admission = (socket: Socket, bodyBytes: number, serve: () => Promise<void>) => boolean;
+
 /** Keeps any one user from delaying the others, or from taking the daemon's memory. */
-export function limitUsers(api: Api, { uidOf, limitsOf, turns, onRefusal }: Users): void {
+export function limitUsers(api: Api, { uidOf, limitsOf, turns, onRefusal }: Users): Admission {
   const accounts = new Map<number, Account>();
   const owners = new WeakMap<Socket, Account>();
 
@@ -189,6 +203,14 @@ export function limitUsers(api: Api, { uidOf, limitsOf, turns, onRefusal }: User
     account?.hold(reply.raw, { requests: 0, bodyBytes: 0, answerBytes });
     done();
   });
+
+  return (socket, bodyBytes, serve) => {
+    const account = owners.get(socket);
+    if (!account?.admitSoleRequest(socket, bodyBytes)) return false;
+    // The hook takes a closed connection as it takes any failure of ours.
+    turns.take(account.uid, serve).catch(() => socket.destroy());
+    return true;
+  };
 }
 
 /** Even a refusal takes time to make, and a dropped connection can hold thousands of requests. */

@@ -5,6 +5,7 @@ import {
   execute,
   hookedTask,
   hookForAnyone,
+  hooksCall,
   IS_ROOT,
   NOBODY,
   reportedCpus,
@@ -38,6 +39,7 @@ describe.runIf(IS_ROOT)(
       ['bodies that never come', 500, post('{', MAX_BODY_BYTES), 1],
       ['piled-up requests', 50, GET, 5000],
       ['piled-up requests on many connections', 500, GET, 5000],
+      ["the hook's calls", USER_LIMITS.connections + 500, hooksCall('{"pid":1,"env":{}}'), 1],
       ['costly plans', 50, post(COSTLY_PLAN), 500],
     ])('%s', async (_, ...flood) => {
       const daemon = await startDaemon();

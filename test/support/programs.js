@@ -159,6 +159,10 @@ export const hookedTask = (hook = HOOK) =>
   `SLURM_TASK_PID=$$ ${hook} || exit; grep Cpus_allowed_list /proc/$$/status`;
 export const HOOKED_TASK = hookedTask();
 
+/** The bytes that the hook sends. */
+export const hooksCall = (body) =>
+  `POST /v1/bindings HTTP/1.1\r\nHost: localhost\r\nAccept: text/plain\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`;
+
 /** The project may lie in a folder that other users cannot enter. */
 export function hookForAnyone() {
   const hook = join(scratch(), 'hook');
