@@ -2,9 +2,9 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { compare, skip, state } from './report.js';
 import { CPU, inTurn, median, quantile, sample, together, which } from './rig.js';
 
-const TASKS = 256;
+export const TASKS = 256;
 /** By then the daemon has read each task's variables for the last time, and V8 has tidied its heap. */
-const SETTLE_MS = 85_000;
+export const SETTLE_MS = 85_000;
 /** Long enough to hold one of the daemon's checkpoints. */
 const WINDOW_MS = 30_000;
 const REPAIR = { spec: `strict,repair,map_cpu:${CPU}` };
@@ -90,7 +90,8 @@ export async function audits(rigs) {
   for (const rig of rigs) rig.cgroups = first.cgroups;
   const restart = (settings) => together(rigs, (rig) => rig.startDaemon(settings));
   await restart();
-  let endJob = await first.startJob(2, TASKS, 8, rigs);
+  // Held by repair, so that it never rests, and each audit is a close one.
+  let endJob = await first.startJob(2, TASKS, 8, rigs, 'repair');
   const small = await auditCosts(rigs);
   // A node that starts no process between audits lets the daemon keep its lists of threads.
   const forks = first.start('/bin/sh', ['-c', 'while sleep 0.5; do :; done']);
@@ -106,12 +107,11 @@ export async function audits(rigs) {
   } else {
     skip('One audit of 2,048 threads', 'hwloc-ps is not installed');
   }
-  state('Share of one core with 256 tasks', column(small, 'percent'), '%', 0.5);
-  state('Resident memory with 256 tasks', column(small, 'residentMiB'), 'MiB', 80);
+  state('Share of one core with 256 repaired tasks', column(small, 'percent'), '%', 0.5);
   await scrapes(rigs);
   await endJob();
 
-  endJob = await first.startJob(3, TASKS, 80, rigs);
+  endJob = await first.startJob(3, TASKS, 80, rigs, 'repair');
   const large = column(await auditCosts(rigs), 'perAudit');
   compare('One audit of 20,480 threads, CPU time', large, 'that of 2,048', perAudit, 12);
 

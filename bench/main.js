@@ -4,19 +4,24 @@ import { parseArgs } from 'node:util';
 import { buildRevision } from '../scripts/build-revision.js';
 import { audits, idle, soak } from './audits.js';
 import { cluster } from './cluster.js';
+import { gains } from './gains.js';
 import { launches, startUp } from './launches.js';
+import { noise } from './noise.js';
 import { plans } from './plans.js';
 import { heading, worseRows } from './report.js';
 import { PROJECT, Rig } from './rig.js';
 
-const PARTS = { launches, 'start-up': startUp, plans, audits, cluster, idle, soak };
+const PARTS = { launches, 'start-up': startUp, plans, noise, audits, gains, cluster, idle, soak };
+const ONLY_ON_REQUEST = ['idle', 'soak'];
 const { values, positionals } = parseArgs({
   options: { against: { type: 'string' } },
   allowPositionals: true,
 });
 const { against } = values;
 const wanted =
-  positionals.length > 0 ? positionals : ['launches', 'start-up', 'plans', 'audits', 'cluster'];
+  positionals.length > 0
+    ? positionals
+    : Object.keys(PARTS).filter((name) => !ONLY_ON_REQUEST.includes(name));
 if (!wanted.every((name) => name in PARTS)) {
   throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
 }

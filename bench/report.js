@@ -34,6 +34,10 @@ export function compare(work, times, other, [theirs], goal) {
   console.log(`${values(work, times, 'ms')} ${beside}${verdict(goal, ratio, 'x')}`);
 }
 
+export function ratio(what, value, goal) {
+  console.log(`${what.padEnd(44)} ${value.toFixed(3).padStart(6)}x${verdict(goal, value, 'x')}`);
+}
+
 export function state(what, amounts, unit, goal) {
   console.log(`${values(what, amounts, unit)}${verdict(goal, amounts[0])}`.trimEnd());
 }

@@ -67,7 +67,7 @@ export class Rig {
   constructor(build) {
     this.build = build;
     chmodSync(this.folder, 0o755);
-    for (const name of ['launch', 'fence', 'threads']) {
+    for (const name of ['launch', 'fence', 'threads', 'busy']) {
       execFileSync('cc', [
         '-O2',
         '-pthread',
@@ -144,8 +144,8 @@ export class Rig {
       });
   }
 
-  /** A job of sleeping tasks, fenced by the daemon of each of `rigs`. Gives the function that ends it. */
-  async startJob(job, tasks, threads, rigs = [this]) {
+  /** A job of sleeping tasks, bound by the daemon of each of `rigs`. Gives the function that ends it. */
+  async startJob(job, tasks, threads, rigs = [this], hold = 'fence') {
     const hooks = rigs
       .map(
         (rig) =>
@@ -155,7 +155,7 @@ export class Rig {
     const children = [];
     for (let task = 0; task < tasks; task++) {
       const script = `${this.cgroups.task({ job, task }).join}; ${hooks} && exec ${this.program('threads')} ${threads}`;
-      const env = { ...this.variables('strict,threads', tasks), SLURM_LOCALID: task };
+      const env = { ...this.variables(`strict,${hold},threads`, tasks), SLURM_LOCALID: task };
       children.push(this.start('/bin/sh', ['-c', script], { env }));
       await once(children.at(-1).stdout, 'data');
     }
