@@ -39,7 +39,7 @@ endforeach()
 # Only where Slurm's headers are. Sites build it against their own with native/spank/Makefile.
 find_path(SLURM_INCLUDE slurm/spank.h)
 if(SLURM_INCLUDE)
-  add_library(affinity MODULE native/spank/plugin.c)
+  add_library(affinity MODULE native/spank/plugin.c native/spank/spec_check.c)
   set_target_properties(affinity PROPERTIES PREFIX "")
   target_include_directories(affinity SYSTEM PRIVATE ${SLURM_INCLUDE})
   target_link_libraries(affinity PRIVATE client)

@@ -46,7 +46,7 @@
           'target_name': 'affinity',
           'type': 'loadable_module',
           'product_extension': 'so',
-          'sources': ['native/spank/plugin.c', '<@(client_sources)'],
+          'sources': ['native/spank/plugin.c', 'native/spank/spec_check.c', '<@(client_sources)'],
         },
       ],
     }],

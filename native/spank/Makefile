@@ -3,7 +3,7 @@
 SLURM_INCLUDE ?= /usr/include
 PLUGIN ?= affinity.so
 CFLAGS ?= -O2 -Wall -Wextra -fstack-protector-strong
-SOURCES = plugin.c $(addprefix ../hook/,client.c memory.c reply.c task.c text.c)
+SOURCES = plugin.c spec_check.c $(addprefix ../hook/,client.c memory.c reply.c task.c text.c)
 
 # Renamed into place: running slurmstepds have the old file mapped.
 .PHONY: plugin

@@ -1,5 +1,6 @@
-// The SPANK plugin: srun's --affinity, each step's cores registered as root, and binding from
-// inside the task. In plugstack.conf:  optional /path/affinity.so [socket=PATH] [timeout=SECONDS]
+// The SPANK plugin: --affinity for srun, sbatch and salloc, each step's cores registered as root,
+// and binding from inside the task.
+// In plugstack.conf:  optional /path/affinity.so [socket=PATH] [timeout=SECONDS]
 
 #include <slurm/spank.h>
 #include <stdint.h>
@@ -10,6 +11,7 @@
 
 #include "../hook/memory.h"
 #include "../hook/task.h"
+#include "spec_check.h"
 
 // Slurm finds a plugin's names and callbacks by symbol.
 #pragma GCC visibility push(default)
@@ -24,18 +26,35 @@ static const uint32_t BATCH_STEP = 0xfffffffb, EXTERN_STEP = 0xfffffffc;
 static char *option_spec;
 static char asked_of_slurm[64];
 static bool registered;
+static int timeout_ms;
 
+// Slurm's copies of the option in a job's variables, by which it would reach every srun there.
+static const char *const COPIES_OF_OPTION[] = {"SLURM_SPANK__SLURM_SPANK_OPTION_affinity_affinity",
+                                               "_SLURM_SPANK_OPTION_affinity_affinity"};
+// Says that those came from sbatch or salloc.
+static const char FROM_JOB_VARIABLE[] = "SLURM_AFFINITY_FROM_JOB";
+
+// An error from here ends the command, even where the plugin is optional.
 static int take_option(int value, const char *spec, int remote) {
-  (void)value, (void)remote;
+  (void)value;
+  const bool is_new = spec && !(option_spec && strcmp(option_spec, spec) == 0);
+  const bool is_for_job = spank_context() == S_CTX_ALLOCATOR;
+  // A step in a running job does not queue, and its node refuses a typo at once.
+  const bool may_queue = !remote && (is_for_job || !getenv("SLURM_JOB_ID"));
+  if (is_new && may_queue && spec_is_refused(spec, timeout_ms)) return -1;
   free(option_spec);
   option_spec = spec ? strdup(spec) : NULL;
+  // As the variable, it reaches mpirun's ranks too, and the job's script can change it.
+  if (spec && is_for_job) {
+    setenv(REQUEST_VARIABLE, spec, 1);
+    setenv(FROM_JOB_VARIABLE, "1", 1);
+  }
   return ESPANK_SUCCESS;
 }
 
-struct spank_option spank_options[] = {
-    {"affinity", "SPEC", "Bind tasks on any share of a node, e.g. auto or relative,map_cpu:1,0", 1,
-     0, take_option},
-    SPANK_OPTIONS_TABLE_END};
+static struct spank_option option = {
+    "affinity", "SPEC", "Bind tasks on any share of a node, e.g. auto or relative,map_cpu:1,0",
+    1,          0,      take_option};
 
 static const char *argument(int count, char **arguments, const char *prefix) {
   for (int i = 0; i < count; i++) {
@@ -49,11 +68,16 @@ static struct daemon configured_daemon(int count, char **arguments) {
   return daemon_at(argument(count, arguments, "socket="), argument(count, arguments, "timeout="));
 }
 
-// Later callbacks see the binding only as slurmd rewrote it.
 int slurm_spank_init(spank_t spank, int count, char **arguments) {
-  (void)count, (void)arguments;
+  timeout_ms = configured_daemon(count, arguments).timeout_ms;
+  spank_option_register(spank, &option);
   if (spank_remote(spank) == 1) {
+    // Later callbacks see the binding only as slurmd rewrote it.
     spank_getenv(spank, "SLURM_CPU_BIND_TYPE", asked_of_slurm, sizeof asked_of_slurm);
+  } else if (getenv(FROM_JOB_VARIABLE)) {
+    for (size_t i = 0; i < sizeof COPIES_OF_OPTION / sizeof *COPIES_OF_OPTION; i++) {
+      unsetenv(COPIES_OF_OPTION[i]);
+    }
   }
   return ESPANK_SUCCESS;
 }

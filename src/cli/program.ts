@@ -66,6 +66,12 @@ export function buildProgram(): Command {
       ),
   );
 
+  command(
+    'spec',
+    'Check how a binding spec is written, and print its usual spelling.',
+    () => import('./commands/spec.ts'),
+  ).argument('<spec>', 'such as auto,omp');
+
   describesStep(
     command('run', 'Start bound tasks here, without Slurm.', () => import('./commands/run.ts')),
   )

@@ -3,8 +3,8 @@ import { parseArgs, type ParseArgsConfig } from 'node:util';
 import { blaming, Problem } from '../problem.ts';
 import { nearest, quote } from '../text.ts';
 
-/** `name/letter`. We must know all of them, to tell a value from the script's name. */
-const WITH_VALUE = `account/A acctg-freq array/a batch bb bbf begin/b chdir/D cluster
+/** `name/letter`. We need all, to tell a value from the script's name. Our plugin adds one. */
+const WITH_VALUE = `account/A acctg-freq affinity array/a batch bb bbf begin/b chdir/D cluster
   cluster-constraint clusters/M comment constraint/C container container-id container-type context
   core-spec/S cores-per-socket cpu-freq cpus-per-gpu cpus-per-task/c deadline delay-boot
   dependency/d distribution/m error/e exclude/x export export-file extra extra-node-info/B gid
