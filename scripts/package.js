@@ -1,14 +1,16 @@
-// Builds a .deb and an .rpm. Needs dpkg-deb and rpmbuild.
+// Builds a .deb and an .rpm for compute nodes, and one of each for login nodes. Needs dpkg-deb and
+// rpmbuild. It prints the paths of the first two on stdout, and all else on stderr.
 // Usage: npm run package [-- --out FOLDER] [--release N] [--only deb|rpm]
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { machine, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { stage } from './stage.js';
+import { endOfLifeWarning } from './node-life.js';
+import { stage, stageClient } from './stage.js';
 
 const PROJECT = join(import.meta.dirname, '..');
-const { name, version, description } = JSON.parse(
+const { version, description, license } = JSON.parse(
   readFileSync(join(PROJECT, 'package.json'), 'utf8'),
 );
 const CONFIG = '/etc/affinityd/affinityd.toml';
@@ -40,19 +42,14 @@ function neededGlibc(root) {
   return `2.${Math.max(...[...headers.matchAll(/GLIBC_2\.(\d+)/g)].map(([, minor]) => minor))}`;
 }
 
-function buildDeb(root) {
-  const architecture = run('dpkg', '--print-architecture').trim();
-  const files = {
-    control: `Package: ${name}
-Version: ${version}-${options.release}
-Architecture: ${architecture}
-Maintainer: The affinityd project
-Installed-Size: ${parseInt(run('du', '-sk', root))}
-Depends: libc6 (>= ${neededGlibc(root)}), libstdc++6
-Section: admin
-Priority: optional
-Description: ${description}
-`,
+const DAEMON = {
+  name: 'affinityd',
+  description,
+  stage,
+  print: console.log,
+  // It has all of the client's files, so a login node can become a compute node.
+  debFields: ['Conflicts', 'Replaces', 'Provides'].map((field) => `${field}: affinityd-client`),
+  debFiles: {
     conffiles: `${CONFIG}\n`,
     // dpkg names an earlier version also after a removal that kept the settings.
     postinst: `#!/bin/sh
@@ -66,7 +63,46 @@ if [ "$1" = purge ]; then rm -rf /var/lib/affinityd; fi
 [ "$1" = remove ] || exit 0
 ${script('after-remove')}mkdir -p /var/lib/affinityd && : >/var/lib/affinityd/removed
 `,
-  };
+  },
+  rpmFields: [],
+  rpmScripts: `%post
+if [ "$1" = 1 ]; then set -- first; else set -- upgrade; fi
+${script('after-install')}
+%preun
+[ "$1" = 0 ] || exit 0
+${script('before-remove')}
+%postun
+[ "$1" = 0 ] || exit 0
+${script('after-remove')}`,
+  rpmFiles: ['%dir /etc/affinityd', `%config(noreplace) ${CONFIG}`, '/usr/lib/systemd/system/*'],
+};
+
+const CLIENT = {
+  name: 'affinityd-client',
+  description: 'The command affinityctl for login nodes, with no service',
+  stage: stageClient,
+  print: console.error,
+  debFields: ['Conflicts: affinityd'],
+  debFiles: {},
+  rpmFields: ['Conflicts: affinityd'],
+  rpmScripts: '',
+  rpmFiles: [],
+};
+
+function buildDeb({ name, description, debFields, debFiles }, root) {
+  const architecture = run('dpkg', '--print-architecture').trim();
+  const control = `Package: ${name}
+Version: ${version}-${options.release}
+Architecture: ${architecture}
+Maintainer: The affinityd project
+Installed-Size: ${parseInt(run('du', '-sk', root))}
+Depends: libc6 (>= ${neededGlibc(root)}), libstdc++6
+${debFields.join('\n')}
+Section: admin
+Priority: optional
+Description: ${description}
+`;
+  const files = { control, ...debFiles };
   mkdirSync(join(root, 'DEBIAN'));
   for (const [file, text] of Object.entries(files)) {
     writeFileSync(join(root, 'DEBIAN', file), text, {
@@ -79,7 +115,7 @@ ${script('after-remove')}mkdir -p /var/lib/affinityd && : >/var/lib/affinityd/re
   return file;
 }
 
-function buildRpm(root) {
+function buildRpm({ name, description, rpmFields, rpmScripts, rpmFiles }, root) {
   const file = `${name}-${version}-${options.release}.${machine()}.rpm`;
   const spec = `%global __os_install_post %{nil}
 %global _build_id_links none
@@ -88,9 +124,10 @@ Name: ${name}
 Version: ${version}
 Release: ${options.release}
 Summary: ${description}
-License: Unspecified
+License: ${license}
 AutoReqProv: no
 Requires: glibc >= ${neededGlibc(root)}, libstdc++
+${rpmFields.join('\n')}
 
 %description
 ${description}.
@@ -98,24 +135,15 @@ ${description}.
 %install
 cp -a '${root}/.' %{buildroot}
 
-%post
-if [ "$1" = 1 ]; then set -- first; else set -- upgrade; fi
-${script('after-install')}
-%preun
-[ "$1" = 0 ] || exit 0
-${script('before-remove')}
-%postun
-[ "$1" = 0 ] || exit 0
-${script('after-remove')}
+${rpmScripts}
 %files
-%dir /etc/affinityd
-%config(noreplace) ${CONFIG}
+${rpmFiles.join('\n')}
 /usr/bin/*
 /usr/lib/affinityd
-/usr/lib/systemd/system/*
 /usr/share/affinityd
 /usr/share/bash-completion/completions/*
-%doc /usr/share/doc/affinityd
+%license /usr/share/licenses/${name}
+%doc /usr/share/doc/${name}
 %doc /usr/share/man/*/*
 `;
   writeFileSync(`${root}.spec`, spec);
@@ -138,12 +166,16 @@ ${script('after-remove')}
 process.umask(0o022);
 const scratch = mkdtempSync(join(tmpdir(), 'affinityd-package-'));
 try {
-  const root = join(scratch, 'root');
-  stage(root);
   mkdirSync(out, { recursive: true });
-  for (const [format, build] of Object.entries({ deb: buildDeb, rpm: buildRpm })) {
-    if ((options.only ?? format) === format) console.log(build(root));
+  for (const kind of [DAEMON, CLIENT]) {
+    const root = join(scratch, kind.name);
+    kind.stage(root);
+    for (const [format, build] of Object.entries({ deb: buildDeb, rpm: buildRpm })) {
+      if ((options.only ?? format) === format) kind.print(build(kind, root));
+    }
   }
+  const warning = endOfLifeWarning(process.versions.node, new Date());
+  if (warning) console.error(warning);
 } finally {
   rmSync(scratch, { recursive: true });
 }

@@ -1,71 +1,90 @@
 // Lays out an installation, with this Node as its runtime, under a root folder.
-import {
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync } from 'node:fs';
+import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { commandDocs } from './command-docs.js';
 
 const PROJECT = join(import.meta.dirname, '..');
 const HOME = '/usr/lib/affinityd';
 const SHARE = '/usr/share/affinityd';
-const DOCS = '/usr/share/doc/affinityd';
 
-const FOLDERS = {
-  dist: `${HOME}/dist`,
-  systemd: '/usr/lib/systemd/system',
-  'daemon/slurm': `${SHARE}/slurm`,
-  'daemon/monitoring': `${SHARE}/monitoring`,
-  'native/hook': `${SHARE}/hook`,
-  'native/spank': `${SHARE}/spank`,
-  docs: `${DOCS}/docs`,
-};
+class Installation {
+  constructor(root) {
+    this.root = root;
+  }
 
-export function stage(root) {
-  const place = (path) => {
-    mkdirSync(dirname(join(root, path)), { recursive: true });
-    return join(root, path);
-  };
-  const copy = (source, path, mode = 0o644) => {
-    copyFileSync(resolve(PROJECT, source), place(path));
-    chmodSync(place(path), mode);
-  };
+  place(path) {
+    mkdirSync(dirname(join(this.root, path)), { recursive: true });
+    return join(this.root, path);
+  }
 
-  for (const [source, folder] of Object.entries(FOLDERS)) {
-    for (const name of readdirSync(join(PROJECT, source))) {
-      copy(join(source, name), join(folder, name));
+  /** A file, or a folder with all that is in it. */
+  copy(source, path, mode = 0o644) {
+    const from = resolve(PROJECT, source);
+    if (statSync(from).isDirectory()) {
+      for (const name of readdirSync(from)) this.copy(join(from, name), join(path, name), mode);
+    } else {
+      copyFileSync(from, this.place(path));
+      chmodSync(this.place(path), mode);
     }
   }
-  copy('daemon/health/affinityd_hw.nhc', `${SHARE}/health/affinityd_hw.nhc`);
-  copy('daemon/health/affinity-health-check', `${SHARE}/health/affinity-health-check`, 0o755);
-  copy(process.execPath, `${HOME}/node`, 0o755);
-  copy('package.json', `${HOME}/package.json`);
-  copy('build/Release/affinityd.node', `${HOME}/build/Release/affinityd.node`);
-  for (const name of ['affinity-hook', 'affinity-rank']) {
-    copy(`build/Release/${name}`, `${HOME}/build/Release/${name}`, 0o755);
-    symlinkSync(`../lib/affinityd/build/Release/${name}`, place(`/usr/bin/${name}`));
-  }
-  for (const page of readdirSync(join(PROJECT, 'daemon/man'))) {
-    copy(`daemon/man/${page}`, `/usr/share/man/man${page.at(-1)}/${page}`);
-  }
-  for (const name of ['affinityd', 'affinityctl']) {
-    const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.cjs "$@"\n`;
-    writeFileSync(place(`/usr/bin/${name}`), launcher, { mode: 0o755 });
-  }
-  copy('daemon/affinityd.toml', '/etc/affinityd/affinityd.toml');
-  copy('README.md', `${DOCS}/README.md`);
-  const prefix = join(process.execPath, '../..');
-  const nodeLicence = ['LICENSE', 'share/doc/nodejs/LICENSE', 'share/doc/nodejs/copyright']
-    .map((name) => join(prefix, name))
-    .find(existsSync);
-  if (nodeLicence) copy(nodeLicence, `${DOCS}/node-licence.txt`);
 
+  addCommand(name) {
+    const launcher = `#!/bin/sh\nexec ${HOME}/node ${HOME}/dist/${name}.cjs "$@"\n`;
+    writeFileSync(this.place(`/usr/bin/${name}`), launcher, { mode: 0o755 });
+  }
+}
+
+/** For a login node: affinityctl, the manual, and what a site builds or copies where sbatch runs. */
+export function stageClient(root, name = 'affinityd-client') {
+  const files = new Installation(root);
+  files.copy(process.execPath, `${HOME}/node`, 0o755);
+  files.copy('package.json', `${HOME}/package.json`);
+  for (const file of readdirSync(join(PROJECT, 'dist'))) {
+    if (file !== 'affinityd.cjs') files.copy(`dist/${file}`, `${HOME}/dist/${file}`);
+  }
+  files.copy('build/Release/affinityd.node', `${HOME}/build/Release/affinityd.node`);
+  // `affinityctl run` starts its tasks through it.
+  files.copy('build/Release/affinity-hook', `${HOME}/build/Release/affinity-hook`, 0o755);
+  files.addCommand('affinityctl');
   const { manPage, completion } = commandDocs();
-  writeFileSync(place('/usr/share/man/man1/affinityctl.1'), manPage);
-  writeFileSync(place('/usr/share/bash-completion/completions/affinityctl'), completion);
+  writeFileSync(files.place('/usr/share/man/man1/affinityctl.1'), manPage);
+  writeFileSync(files.place('/usr/share/bash-completion/completions/affinityctl'), completion);
+
+  for (const folder of ['daemon/slurm', 'daemon/monitoring', 'native/hook', 'native/spank']) {
+    files.copy(folder, `${SHARE}/${folder.split('/')[1]}`);
+  }
+  const docs = `/usr/share/doc/${name}`;
+  for (const source of ['README.md', 'docs']) files.copy(source, `${docs}/${source}`);
+  // Debian's tools and rpm's look for it in different places, and the README links to it.
+  for (const path of [
+    `${docs}/LICENSE`,
+    `${docs}/copyright`,
+    `/usr/share/licenses/${name}/LICENSE`,
+  ]) {
+    files.copy('LICENSE', path);
+  }
+  const nodeLicence = ['LICENSE', 'share/doc/nodejs/LICENSE', 'share/doc/nodejs/copyright']
+    .map((path) => join(process.execPath, '../..', path))
+    .find(existsSync);
+  if (nodeLicence) files.copy(nodeLicence, `${docs}/node-licence.txt`);
+  return files;
+}
+
+/** For a compute node: all of the client, and the service. */
+export function stage(root) {
+  const files = stageClient(root, 'affinityd');
+  files.copy('dist/affinityd.cjs', `${HOME}/dist/affinityd.cjs`);
+  files.addCommand('affinityd');
+  files.copy('systemd', '/usr/lib/systemd/system');
+  files.copy('daemon/affinityd.toml', '/etc/affinityd/affinityd.toml');
+  files.copy('build/Release/affinity-rank', `${HOME}/build/Release/affinity-rank`, 0o755);
+  for (const name of ['affinity-hook', 'affinity-rank']) {
+    symlinkSync(`../lib/affinityd/build/Release/${name}`, files.place(`/usr/bin/${name}`));
+  }
+  files.copy('daemon/health/affinityd_hw.nhc', `${SHARE}/health/affinityd_hw.nhc`);
+  files.copy('daemon/health/affinity-health-check', `${SHARE}/health/affinity-health-check`, 0o755);
+  for (const page of readdirSync(join(PROJECT, 'daemon/man'))) {
+    files.copy(`daemon/man/${page}`, `/usr/share/man/man${page.at(-1)}/${page}`);
+  }
 }

@@ -18,7 +18,7 @@ export const TARGETS = ALL.filter(({ name }) => wanted.includes(name) || wanted.
 /** For cases to which the cgroup version makes no difference. */
 export const RELEASES = TARGETS.filter(({ cgroup }) => cgroup === 2);
 
-export const EXTRA_PACKAGES = ['mpich', 'openmpi-bin', 'libgomp1'];
+export const EXTRA_PACKAGES = ['mpich', 'openmpi-bin', 'libgomp1', 'rpm'];
 
 export const CACHE = process.env.LAB_IMAGES ?? join(homedir(), '.cache/affinityd-lab');
 

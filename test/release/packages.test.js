@@ -10,14 +10,19 @@ const output = (program, args, options) =>
   execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe', ...options }).trim();
 const folder = mkdtempSync(join(tmpdir(), 'affinityd-test-'));
 const root = join(folder, 'root');
-let deb, rpm;
+const clientRoot = join(folder, 'client');
+let deb, rpm, clientDeb, clientRpm;
 beforeAll(() => {
   [deb, rpm] = output(process.execPath, [
     join(PROJECT, 'scripts/package.js'),
     '--out',
     folder,
   ]).split('\n');
+  [clientDeb, clientRpm] = [deb, rpm].map((file) =>
+    file.replace(/affinityd(?=[^/]*$)/, '$&-client'),
+  );
   output('dpkg-deb', ['--extract', deb, root]);
+  output('dpkg-deb', ['--extract', clientDeb, clientRoot]);
 });
 afterAll(() => rmSync(folder, { recursive: true }));
 
@@ -49,6 +54,31 @@ test('the .rpm holds what the .deb does, and keeps the settings', () => {
     ]),
   );
   expect(output('rpm', ['-qpc', rpm])).toBe('/etc/affinityd/affinityd.toml');
+});
+
+test('the client has a working affinityctl, and nothing of the service', async () => {
+  const files = output('find', [clientRoot, '!', '-type', 'd', '-printf', '/%P\\n']).split('\n');
+  expect(output('rpm', ['-qpl', clientRpm]).split('\n')).toEqual(expect.arrayContaining(files));
+  expect(files.filter((file) => /^\/(etc|usr\/bin)|systemd|affinityd\.cjs/.test(file))).toEqual([
+    '/usr/bin/affinityctl',
+  ]);
+  expect(output('rpm', ['-qp', '--scripts', clientRpm])).toBe('');
+  const home = join(clientRoot, 'usr/lib/affinityd');
+  const args = ['run', '-n', 1, '--bind', `map_cpu:${A}`, 'cat', '/proc/self/status'];
+  const { stdout } = await execute(join(home, 'node'), [`${home}/dist/affinityctl.cjs`, ...args]);
+  expect(reportedCpus(stdout)).toEqual([A]);
+});
+
+test('every package has the licence', () => {
+  const licence = readFileSync(join(PROJECT, 'LICENSE'), 'utf8');
+  for (const [name, files, file] of [
+    ['affinityd', root, rpm],
+    ['affinityd-client', clientRoot, clientRpm],
+  ]) {
+    expect(readFileSync(join(files, 'usr/share/doc', name, 'copyright'), 'utf8')).toBe(licence);
+    expect(output('rpm', ['-qp', '--qf', '%{LICENSE}', file])).toBe('MIT');
+    expect(output('rpm', ['-qp', '--licensefiles', file])).toContain(`/${name}/LICENSE`);
+  }
 });
 
 test("the .rpm's scripts are sound shell, and do nothing to a package that is being upgraded", async () => {
