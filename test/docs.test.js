@@ -1,19 +1,12 @@
-import { chmodSync, readdirSync } from 'node:fs';
+import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ConfigSchema, parseConfig } from '../src/config.ts';
 import { FINDING_CODES } from '../src/findings/finding.ts';
 import { PROBLEMS } from '../src/problem.ts';
-import { blocks, documentText, shellBlocks } from './support/documents.js';
-import { CTL, execute, PROJECT, startDaemon } from './support/programs.js';
+import { blocks, documentText, PAGES, shellBlocks } from './support/documents.js';
+import { CTL, execute, startDaemon } from './support/programs.js';
 import { scratch } from './support/scratch.js';
-
-const PAGES = [
-  'README.md',
-  ...readdirSync(join(PROJECT, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
 
 const matches = (file, pattern) =>
   [...documentText(file).matchAll(pattern)].map(([, found]) => found).sort();

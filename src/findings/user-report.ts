@@ -26,10 +26,12 @@ export function userReport(
   const all = oneForEachCode(findings);
   if (nodeId > BRIEF_NODES || (all.length === 0 && !withSummary)) return [];
   const subject = `Job ${job.squeueId ?? job.id} on ${host}`;
+  const heading =
+    job.usage || all.length === 0 ? usageOf(job) : `has ${count(all.length, 'finding')}`;
   const codes = all.map(({ finding }) => finding.code + costOf(finding)).join(', ');
-  if (nodeId > 0) return [`${subject} ${usageOf(job)}: ${codes || 'no findings'}.`];
+  if (nodeId > 0) return [`${subject} ${heading}: ${codes || 'no findings'}.`];
   return [
-    `${subject} ${usageOf(job)}.${all.length === 0 ? ' No findings.' : ''}`,
+    `${subject} ${heading}.${all.length === 0 ? ' No findings.' : ''}`,
     ...all.flatMap(({ finding, count: times }) => [
       `${finding.code}${costOf(finding)}: ${finding.message}${times > 1 ? ` There were ${times - 1} more like it.` : ''}`,
       `  Next time: ${finding.fix}`,

@@ -1,4 +1,4 @@
-// Replays what real Slurm answered in the lab. docs/checks.md says how to record it anew.
+// Replays what real Slurm answered in the lab. docs/testing.md says how to record it anew.
 import { describe, expect, test } from 'vitest';
 import { Answers, RECORDED } from './answers.js';
 import * as configurations from './configurations.js';

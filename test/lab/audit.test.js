@@ -109,4 +109,23 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
       { code: 'memory-remote', local: '0', remote: '1' },
     ]);
   });
+
+  test('jobs that a wrong node line puts on the same CPUs are apart once it is as check says', async () => {
+    const overlaps = async (line, ...more) => {
+      await guest.restartSlurm({ lines: [line, ...more] });
+      const job = "sbatch -Q -o /dev/null -n1 -c8 --mem=100 --wrap 'sleep 600'";
+      await guest.run(as('alice', `${job}; ${job}; sleep 15`));
+      return (await guest.get('/v1/findings')).findings.filter(
+        ({ code }) => code === 'job-overlap',
+      );
+    };
+    const wrong =
+      'NodeName=node1 NodeAddr=127.0.0.1 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=1600';
+    const overrides = 'SlurmdParameters=config_overrides';
+    const [{ fix }] = await overlaps(wrong, overrides);
+    const { findings } = JSON.parse((await guest.attempt(`${fix} --json`)).stdout);
+    await guest.cancelJobs();
+    const mended = findings.find(({ code }) => code === 'node-line-mismatch').fix;
+    expect(await overlaps(mended, overrides)).toEqual([]);
+  });
 });

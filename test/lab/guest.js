@@ -85,6 +85,11 @@ class Guest {
     return stdout.trim();
   }
 
+  /** What alice would see of a command in her terminal. */
+  async transcript(command) {
+    return (await this.attempt(`${as('alice', command)} 2>&1`)).stdout;
+  }
+
   /** Makes an allocation for alice, and gives its job id. */
   async allocate(options) {
     const output = await this.run(as('alice', `salloc --no-shell -I60 ${options} 2>&1`));

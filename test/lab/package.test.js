@@ -1,35 +1,69 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { buildRevision, FIRST_RELEASE } from '../../scripts/build-revision.js';
+import { VERSION } from '../../src/version.ts';
 import { shellBlocks } from '../support/documents.js';
+import { examplesOn, expectShown } from '../support/examples.js';
 import { PROJECT } from '../support/programs.js';
 import { as, tasksIn, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
 // Packaging does not depend on Slurm's release. Abstract 0-7 are machine 0,2,4,6,1,3,5,7.
-describe.each(RELEASES.slice(0, 1))('the .deb, beside Slurm $name and no Node', (target) => {
+describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Node', (target) => {
   const guest = useGuest(target, { shape: '2x4x1', gpus: 1, bare: true });
 
-  function build(release) {
-    const args = [
-      join(PROJECT, 'scripts/package.js'),
-      '--only',
-      'deb',
-      '--out',
-      guest.share,
-      '--release',
-      release,
-    ];
-    return execFileSync(process.execPath, args, { encoding: 'utf8' })
-      .trim()
-      .replace(guest.share, '/lab');
+  /** Gives the paths in the guest. */
+  function build(project, ...options) {
+    const args = [join(project, 'scripts/package.js'), '--out', guest.share, ...options];
+    const paths = execFileSync(process.execPath, args, { encoding: 'utf8', stdio: 'pipe' });
+    const [deb, rpm] = paths.replaceAll(guest.share, '/lab').split('\n');
+    return { deb, rpm };
+  }
+  let today, first;
+  beforeAll(() => {
+    today = build(PROJECT);
+    first = build(buildRevision(FIRST_RELEASE));
+  });
+
+  /** Installs the first release, starts a job under it, and upgrades. */
+  async function expectUpgradeToKeepJob(install, format) {
+    await guest.run(`${install} ${first[format]}; echo '# mine' >>/etc/affinityd/affinityd.toml`);
+    await guest.start(
+      `SLURM_AFFINITY_BIND=strict,repair,map_cpu:2 srun -n1 -c2 sh -c 'echo spinning; exec sleep 600'`,
+    );
+    await guest.run(`${install} ${today[format]}; taskset -pc 0 $(pgrep -x -u alice sleep)`);
+    const state = await guest.run(`
+      curl -s --unix-socket /run/affinityd/api.sock localhost/metrics | grep -o '{version="[^"]*'
+      systemctl is-enabled affinityd; tail -1 /etc/affinityd/affinityd.toml`);
+    expect(state).toBe(`{version="${VERSION}\nenabled\n# mine`);
+    await expect
+      .poll(() => guest.get('/v1/jobs'))
+      .toMatchObject({
+        jobs: [{ repairs: 1, steps: [{ tasks: [{ actual: '2', hold: 'repair' }] }] }],
+      });
   }
 
-  test('installs, and with the lines that it prints, the first example of the README binds', async () => {
+  async function expectRemovalToLeaveSlurm(remove) {
+    await guest.run(`${remove} affinityd; test ! -e /usr/lib/affinityd`);
+    expect((await guest.attempt('systemctl is-active affinityd')).stdout).toBe('inactive\n');
+    expect((await guest.srun('map_cpu:1,0', '-n2 -m block:cyclic where')).cpus).toEqual(['0', '1']);
+    await expect.poll(() => guest.run('sinfo -ho %t')).toBe('idle');
+  }
+
+  test('the client gives a login node affinityctl, and no service', async () => {
+    const output = await guest.run(`
+      dpkg -i ${today.deb.replace('affinityd', 'affinityd-client')} >/dev/null
+      affinityctl translate --from abstract --to machine 4
+      systemctl list-unit-files --no-legend 'affinityd*' || :`);
+    expect(output).toBe('1');
+  });
+
+  test('the .deb installs over it, and with the lines that it prints, the first example of the README binds', async () => {
     await guest.run(`
       ! command -v node
       mount -m -o ro /dev/vdb /mnt/payload; cp /mnt/payload/usr/local/bin/* /usr/local/bin
-      dpkg -i ${build(1)}
+      dpkg -i ${today.deb}
       affinityctl setup >/etc/slurm/site.lines
       lab-slurm
       systemctl is-enabled affinityd`);
@@ -41,6 +75,10 @@ describe.each(RELEASES.slice(0, 1))('the .deb, beside Slurm $name and no Node', 
     expect(cpus.slice(0, 2)).toEqual(['1', '0']);
     expect(JSON.parse(await guest.run('affinityctl check --json')).findings).toEqual([]);
   });
+
+  test.each(examplesOn('slurm'))('$page shows the output of $commands', (example) =>
+    expectShown(example, (command) => guest.transcript(command)),
+  );
 
   test("the manual's recipes bind every task", async () => {
     await guest.run('ln -s /usr/local/bin/where /tmp/app; ln -s where /usr/local/bin/python');
@@ -56,19 +94,10 @@ describe.each(RELEASES.slice(0, 1))('the .deb, beside Slurm $name and no Node', 
     }
   });
 
-  test('an upgrade keeps a running job bound', async () => {
-    await guest.start(
-      `SLURM_AFFINITY_BIND=strict,repair,map_cpu:2 srun -n1 -c2 sh -c 'echo spinning; exec sleep 600'`,
-    );
-    const pid = 'systemctl show -P MainPID affinityd';
-    const before = await guest.run(pid);
-    await guest.run(`dpkg -i ${build(2)}; taskset -pc 0 $(pgrep -x -u alice sleep)`);
-    expect(await guest.run(pid)).not.toBe(before);
-    await expect
-      .poll(() => guest.get('/v1/jobs'))
-      .toMatchObject({
-        jobs: [{ repairs: 1, steps: [{ tasks: [{ actual: '2', hold: 'repair' }] }] }],
-      });
+  test('removing the .deb leaves Slurm working', () => expectRemovalToLeaveSlurm('dpkg --purge'));
+
+  test('the .deb upgrades the first release under a running job', async () => {
+    await expectUpgradeToKeepJob('dpkg -i --force-confold', 'deb');
   });
 
   test('a CPU that goes offline under that job is reported, and the task gets it back', async () => {
@@ -84,11 +113,12 @@ describe.each(RELEASES.slice(0, 1))('the .deb, beside Slurm $name and no Node', 
     await guest.cancelJobs();
   });
 
-  test('removing it leaves Slurm working', async () => {
-    await guest.run(
-      'dpkg --purge affinityd; test ! -e /usr/lib/affinityd; ! systemctl is-active affinityd',
-    );
-    expect((await guest.srun('map_cpu:1,0', '-n2 -m block:cyclic where')).cpus).toEqual(['0', '1']);
-    await expect.poll(() => guest.run('sinfo -ho %t')).toBe('idle');
+  // The guest's libraries are not in rpm's database.
+  test('the .rpm upgrades the first release under a running job', async () => {
+    await guest.run('dpkg --purge affinityd');
+    await expectUpgradeToKeepJob('rpm -U --nodeps', 'rpm');
+    await guest.cancelJobs();
   });
+
+  test('removing the .rpm leaves Slurm working', () => expectRemovalToLeaveSlurm('rpm -e'));
 });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { examplesOn, expectShown } from '../support/examples.js';
 import { as, tasksIn, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
@@ -66,6 +67,48 @@ describe.each(RELEASES)('Slurm $name: the plugin, the filter and site rules', (t
       stderr: expect.stringContaining('use: abstract,map_cpu:0,2'),
     });
   });
+
+  test("sbatch and salloc take --affinity for the job's steps, which may ask for another", async () => {
+    const options = '-n2 -m block:cyclic --affinity=relative,map_cpu:1,0';
+    const steps = [
+      'srun',
+      'srun --affinity=relative,map_cpu:0,0',
+      'SLURM_AFFINITY_BIND=map_cpu:1,1 srun',
+    ];
+    const script = steps.map((step) => `${step} /usr/local/bin/where; echo ==`).join('\n');
+    const outputs = [
+      await guest.sbatch(options, script),
+      await guest.sbatch(`${options} --export=NONE`, script),
+      await guest.run(as('alice', `salloc -Q ${options} sh -c '${script}'`)),
+    ];
+    for (const output of outputs) {
+      const placed = output.split('==', 3).map((part) => tasksIn(part).cpus.join());
+      expect(placed, output).toEqual(['1,0', '0,0', '1,1']);
+    }
+  });
+
+  test('a typo is refused before the job queues, or else on its node', async () => {
+    const nextId = 'scontrol show config | grep NEXT_JOB_ID';
+    const before = await guest.run(
+      `printf '#!/bin/sh\n#SBATCH --affinity=atuo\n' >/tmp/typo; ${nextId}`,
+    );
+    for (const command of [
+      'sbatch /tmp/typo',
+      'salloc --affinity=atuo true',
+      'srun --affinity=atuo true',
+    ]) {
+      const { status, stderr } = await guest.attempt(as('alice', command));
+      expect([status > 0, stderr]).toEqual([true, expect.stringContaining('did you mean "auto"?')]);
+    }
+    expect(await guest.run(nextId)).toBe(before);
+    const withoutClient = 'PATH=/none /usr/bin/srun --affinity=atuo /bin/true';
+    expect((await guest.attempt(as('alice', withoutClient))).stderr).toContain('did you mean');
+    expect(await guest.run(nextId)).not.toBe(before);
+  });
+
+  test.each(examplesOn('plugin'))('$page shows the output of $commands', (example) =>
+    expectShown(example, (command) => guest.transcript(command)),
+  );
 
   test('with ConstrainCores=no, the registered allocation is written and counted in', async () => {
     await guest.restartSlurm({ cgroupConf: 'ConstrainCores=no' });

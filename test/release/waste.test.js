@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { Metrics } from '../../src/api/metrics.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
+import { examplesOn, expectShown } from '../support/examples.js';
 import { fakeNode } from '../support/fake-node.js';
 import { A, ctl, ctlJson, PROJECT } from '../support/programs.js';
 import { startPrometheus } from '../support/prometheus.js';
@@ -158,6 +159,16 @@ test('a report counts each second of the window once', async () => {
   const [earlier] = (await ctlJson(['report', ...at, '--until', iso(2), '--by', 'code'])).rows;
   expect(earlier).toEqual(row('pile-up', 7.6, 0.95, 6.65));
   expect(await rows('code', '7d')).toContainEqual(row('idle-cores', 16, 4, 12));
+});
+
+test.each(examplesOn('prometheus'))('$page shows the output of $commands', async (example) => {
+  const { at } = await site();
+  const run = async (command) => {
+    const words = command.split(' ').filter((word) => word !== '--prometheus');
+    return (await ctl([...words.slice(1), ...at])).stdout;
+  };
+  // The staged jobs ran in the last few hours.
+  await expectShown(example, run, (text) => text.replace(/\d{4}-\d\d-\d\dT\d\d/g, 'HOUR'));
 });
 
 test('a name stays text in the table and in CSV, and the URL may come from the config', async () => {

@@ -108,7 +108,7 @@ export function jobChangeRoutes(api: Api, { jobs, registrar, reporter }: Service
     {
       schema: {
         summary: "What a job is to be told at a task's end, which is then told (owner or root)",
-        params: SlurmJobPath,
+        params: JobPath,
         body: ReportBody,
         response: { 200: textOr(ReportReply) },
       },
