@@ -11,7 +11,7 @@ import { scratch } from './support/scratch.js';
 const matches = (file, pattern) =>
   [...documentText(file).matchAll(pattern)].map(([, found]) => found).sort();
 const firstCells = (file) =>
-  matches(file, /^\| (`[^|]*) \|/gm)
+  matches(file, /^\| (`[^|]*`) \|/gm)
     .flatMap((cell) => cell.replaceAll('`', '').split(', '))
     .sort();
 
