@@ -10,7 +10,6 @@ const AT_ONCE = 5;
 const VENDOR_OF = { nvml: 'nvidia', rsmi: 'amd', oneapi: 'intel' };
 
 export const SET_UP = `
-  rm -f /usr/lib/*/slurm-wlm/mpi_pmix* /usr/lib/*/hwloc/*
   echo +cpu +cpuset +memory >/sys/fs/cgroup/cgroup.subtree_control
   echo 127.0.0.1 n1 n2 n3 m1 >>/etc/hosts
   systemctl stop slurmd slurmctld affinityd.socket affinityd`;

@@ -15,7 +15,6 @@ const COUNT = Number(process.env.DRAWS ?? (RECORD ? 1000 : 60));
 const SEED = Number(process.env.SEED ?? 1);
 
 const SET_UP = `
-  rm -f /usr/lib/*/slurm-wlm/mpi_pmix*
   systemctl stop slurmd slurmctld affinityd.socket affinityd
   mkdir -p /tmp/site`;
 /** The controller reads gres.conf itself for a cloud node, so these nodes need no slurmd. */

@@ -33,10 +33,8 @@ const MACHINES = [
     ],
   },
 ];
-// Emulation makes every library that a step loads dear. A slurmd on one reserved core is slow too.
-const SET_UP = `
-  rm -f /usr/lib/*/slurm-wlm/mpi_pmix* /usr/lib/*/hwloc/*
-  echo TaskPluginParam=SlurmdOffSpec >>/etc/slurm/site.lines`;
+// Under emulation, a slurmd on one reserved core is slow.
+const SET_UP = 'echo TaskPluginParam=SlurmdOffSpec >>/etc/slurm/site.lines';
 const SITES = MACHINES.flatMap(({ sites }) => sites);
 const PARTS = sum(SITES.map(({ part = 1 }) => part));
 
