@@ -6,6 +6,7 @@ import type { Machine } from '../slurm/machine.ts';
 import { coreCount, formatGeometry, haveSameShape, type NodeLine } from '../slurm/node-line.ts';
 import { numberIn } from '../slurm/node-resources.ts';
 import { setting } from '../slurm/slurm-conf.ts';
+import { SLURMD_CONF } from '../slurm/slurmd-arguments.ts';
 import type { Topology } from '../topology/topology.ts';
 import { enableCommand, intactGeometry } from './check-regularity.ts';
 import { adviceIfShared, faultAt, INVALID, type ConfFault, type Subject } from './conf-fault.ts';
@@ -138,10 +139,11 @@ function checkMemory(subject: Subject, line: NodeLine): ConfFault | undefined {
 }
 
 function checkUnstatedMemory({ topology, slurm }: Subject, line: NodeLine): ConfFault | undefined {
-  const lines = slurm.files?.slurm?.isFragment ? undefined : slurm.files?.slurm?.lines;
+  const isInSite = placeOf(line).file !== undefined && !slurm.files?.slurm?.isFragment;
+  const lines = isInSite ? slurm.files?.slurm?.lines : undefined;
   const total = totalMemoryMiB(topology);
   // A dynamic node's slurmd states the memory by itself.
-  const isDynamic = lines !== undefined && placeOf(line).file === undefined;
+  const isDynamic = line.where === SLURMD_CONF;
   if (line.settings.has('realmemory') || isDynamic || total === undefined) return undefined;
   const isCounted = lines && /memory/i.test(setting(lines, 'SelectTypeParameters') ?? 'memory');
   return faultAt(line, 'node-line-mismatch', {

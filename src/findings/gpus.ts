@@ -113,7 +113,7 @@ export function gpusSplitFinding(
   return {
     code: 'gpus-split',
     severity: 'warning',
-    message: `The ${gpus.length} GPUs (${ids}) are on ${sockets.size} sockets, though one socket has enough. Traffic between them crosses the sockets' link, unless they are linked directly.`,
+    message: `The ${gpus.length} GPUs (${ids}) are on ${sockets.size} sockets, though one socket has enough. Traffic between them crosses the sockets' link, unless they are linked directly. Keep asking for ${gpus.length} GPUs as well, or the fix may take that many on every socket.`,
     fix: `--gpus-per-socket=${gpus.length} --sockets-per-node=1`,
     details: { gpus: ids, sockets: sockets.size },
   };

@@ -30,11 +30,14 @@ export function parseSlurmdArguments(args: readonly string[]): SlurmdArguments |
   };
 }
 
+/** The `where` of a dynamic node's line. */
+export const SLURMD_CONF = 'slurmd --conf';
+
 /** slurmd takes the counts from the hardware unless `--conf` has `CPUs=`. */
 export function dynamicNodeLine(topology: Topology, slurm: SlurmView, conf: string): NodeLine {
   const hardware = buildCpuMap(topology, slurm.version, slurm.parameters);
   const counts = /\bCPUs=/i.test(conf) ? [] : [formatGeometry(hardware)];
   const text = [`NodeName=${slurm.nodeName ?? ''}`, ...counts, conf].join(' ').trim();
-  const where = 'slurmd --conf';
+  const where = SLURMD_CONF;
   return blaming(where, () => resolveNodeLine({ where, text, settings: parseSettings(text) }));
 }

@@ -112,3 +112,9 @@ describe('--diff', () => {
     expect((await node.ask('check')).findings).toEqual([]);
   });
 });
+
+test('a line that is given beside a slurm.conf gets its RealMemory too', async () => {
+  const given = 'NodeName=n2 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2';
+  const conf = await site({}).ask('conf', '--node-line', given);
+  expect(conf.nodeLine).toMatch(new RegExp(`^${given} RealMemory=\\d+$`));
+});

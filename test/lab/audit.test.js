@@ -111,8 +111,10 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
   });
 
   test('jobs that a wrong node line puts on the same CPUs are apart once it is as check says', async () => {
-    const overlaps = async (line, ...more) => {
-      await guest.restartSlurm({ lines: [line, ...more] });
+    // Only an override makes Slurm take such a line, and while it stands the sharing counts as meant.
+    const overlaps = async (line) => {
+      await guest.restartSlurm({ lines: [line, 'SlurmdParameters=config_overrides'] });
+      await guest.run('sed -i /config_overrides/d /etc/slurm/slurm.conf');
       const job = "sbatch -Q -o /dev/null -n1 -c8 --mem=100 --wrap 'sleep 600'";
       await guest.run(as('alice', `${job}; ${job}; sleep 15`));
       return (await guest.get('/v1/findings')).findings.filter(
@@ -121,11 +123,10 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     };
     const wrong =
       'NodeName=node1 NodeAddr=127.0.0.1 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=1600';
-    const overrides = 'SlurmdParameters=config_overrides';
-    const [{ fix }] = await overlaps(wrong, overrides);
+    const [{ fix }] = await overlaps(wrong);
     const { findings } = JSON.parse((await guest.attempt(`${fix} --json`)).stdout);
     await guest.cancelJobs();
     const mended = findings.find(({ code }) => code === 'node-line-mismatch').fix;
-    expect(await overlaps(mended, overrides)).toEqual([]);
+    expect(await overlaps(mended)).toEqual([]);
   });
 });

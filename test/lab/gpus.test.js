@@ -8,6 +8,7 @@ import { RELEASES } from './targets.js';
 
 const SHOW = `bash -c 'echo $SLURM_LOCALID $AFFINITY_CPUS $AFFINITY_GPUS $CUDA_VISIBLE_DEVICES'`;
 const WAIT = `sh -c 'echo spinning; exec sleep 300'`;
+const TWO_GPUS = '-n2 --gres=gpu:2 --gres-flags=enforce-binding';
 
 // CPUs 0-3 and GPUs 0-1 are on socket 0.
 describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
@@ -24,16 +25,16 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
     });
   };
 
-  /** A job with the first GPU of one socket and the last of the other. */
+  /** A job with the first GPU of one socket and the last of the other. Slurm may give it every free core. */
   async function splitJob() {
     const fillers = [];
     while (fillers.length < 4) {
-      fillers.push(await guest.allocate('-n1 --gres=gpu:1 --gres-flags=enforce-binding'));
+      fillers.push(await guest.allocate('-n1 -c2 --gres=gpu:1 --gres-flags=enforce-binding'));
     }
     await guest.run(`
       for id in ${fillers.join(' ')}; do scontrol -d show job $id | grep -q 'IDX:[12]' || scancel $id; done
       until [ $(squeue -h | wc -l) = 2 ]; do sleep 0.3; done`);
-    return guest.allocate('-n2 --gres=gpu:2 --gres-flags=enforce-binding');
+    return guest.allocate(TWO_GPUS);
   }
 
   test('a job whose GPUs are split is told so, and auto pairs each GPU with a near CPU', async () => {
@@ -59,7 +60,7 @@ describe.each(RELEASES)('Slurm $name: GPUs on 2 x 4 x 1', (target) => {
 
     const [{ fix }] = (await guest.job(id)).findings;
     await guest.cancelJobs();
-    const next = await guest.allocate(`-n2 ${fix}`);
+    const next = await guest.allocate(`${TWO_GPUS} ${fix}`);
     await guest.start(`srun --jobid=${next} -n2 ${WAIT}`, 2);
     await guest.run('sleep 5');
     expect(await guest.job(next)).toMatchObject({ gpus: { length: 2 }, findings: [] });
