@@ -90,7 +90,7 @@ describe('the HealthCheckProgram', () => {
       {
         sinfo: `case "$*" in
           *--nodes=n1*) printf '%s\\n' '${listed}' '${listed}' ;;
-          *) seq -f 'm%g ${OURS}' ${drainedElsewhere} | sed p ;;
+          *) seq -f 'm%g drained ${OURS}' ${drainedElsewhere} | sed p; echo 'k1 idle ${OURS}' ;;
         esac`,
         scontrol: 'echo "$*" >>calls',
         logger: 'true',
@@ -105,6 +105,8 @@ describe('the HealthCheckProgram', () => {
   test.each([
     ['short', 'mixed|none', DRAIN],
     ['short', 'drained|affinityd: node has 7 of 8 CPUs', DRAIN],
+    ['short', `idle|${OURS}`, DRAIN],
+    ['short', 'idle|bad fan', ''],
     ['short', `draining|${OURS}`, ''],
     ['short', 'drained|bad fan', ''],
     ['short', 'drained|none', ''],
@@ -115,6 +117,7 @@ describe('the HealthCheckProgram', () => {
     ['sound', `down|${OURS}`, ''],
     ['sound', 'drained|bad fan', ''],
     ['sound', 'idle|none', ''],
+    ['sound', `idle|${OURS}`, ''],
     ...UNKNOWN.flatMap((answer) => [
       [answer, 'idle|none', ''],
       [answer, `drained|${OURS}`, ''],

@@ -28,22 +28,23 @@ describe.each(RELEASES)('Slurm $name', (target) => {
     await guest.run('scontrol update NodeName=node1 State=DRAIN Reason="bad fan"');
     expect(await afterCheck('chcpu --disable 1')).toBe('drained bad fan');
     expect(await afterCheck('chcpu --enable 1')).toBe('drained bad fan');
-    await guest.run('scontrol update NodeName=node1 State=RESUME');
+    // Slurm 24.11 forgets a reason only with the next job.
+    await guest.run('scontrol update NodeName=node1 State=RESUME; srun true');
   });
 
   test('a setting that all nodes share drains none', async () => {
-    expect(await afterCheck('echo TaskAffinity=yes >>/etc/slurm/cgroup.conf')).toMatch(
-      /^idle\*? none$/,
-    );
+    expect(await afterCheck('echo TaskAffinity=yes >>/etc/slurm/cgroup.conf')).toBe('idle none');
   });
 
-  test('run by slurmd, it drains a node that loses a CPU, and returns it to service', async () => {
+  test('run by slurmd, it drains a node each time that it loses a CPU, and returns it to service', async () => {
     await guest.restartSlurm({
       lines: [`HealthCheckProgram=${PROGRAM}`, 'HealthCheckInterval=10'],
     });
-    await guest.run('chcpu --disable 1');
-    await expect.poll(state).toBe(`drained ${OURS}`);
-    await guest.run('chcpu --enable 1');
-    await expect.poll(state).toBe('idle none');
+    for (const time of ['first', 'second']) {
+      await guest.run('chcpu --disable 1');
+      await expect.poll(state, { message: time }).toBe(`drained ${OURS}`);
+      await guest.run('chcpu --enable 1');
+      await expect.poll(state, { message: time }).toMatch(/^idle /);
+    }
   });
 });
