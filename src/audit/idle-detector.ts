@@ -10,6 +10,7 @@ import type { Holding } from '../findings/idle-cores.ts';
 import { allocatedCpus, type ObservedJob } from '../findings/observed.ts';
 import { PerSnapshot, type Detector, type Evidence, type Round } from './detector.ts';
 import { isActive } from './layout-detectors.ts';
+import { PerRun } from './per-run.ts';
 import type { PileUpDetector } from './pile-up-detector.ts';
 import type { Reading } from './usage-meter.ts';
 
@@ -17,7 +18,6 @@ import type { Reading } from './usage-meter.ts';
 const SPAN_SHARE = 1 / 30;
 
 interface Watch {
-  readonly inode: number | undefined;
   /** Where the present span starts. */
   reading: Reading;
   /** What a pile-up has kept the job from using since then. */
@@ -30,16 +30,13 @@ interface Watch {
 
 /** Judges by the job's CPU time alone. Cores that idle because of a pile-up are that finding's. */
 export class IdleDetector implements Detector {
-  readonly #watches = new Map<string, Watch>();
+  readonly #watches = new PerRun<Watch>();
   readonly #holdings = new PerSnapshot<Holding | false>();
 
   constructor(private readonly pileUps: PileUpDetector) {}
 
   begin({ jobs }: Round): void {
-    const runs = new Map(jobs.map((job) => [job.key, job]));
-    for (const [key, { inode }] of this.#watches) {
-      if (!runs.has(key) || runs.get(key)?.inode !== inode) this.#watches.delete(key);
-    }
+    this.#watches.keepOnly(jobs);
   }
 
   detect(round: Round, job: ObservedJob, { reading }: Evidence): Suspicion[] {
@@ -61,8 +58,7 @@ export class IdleDetector implements Detector {
       episode: undefined,
       suspicion: undefined,
     };
-    const watch: Watch = this.#watches.get(job.key) ?? { inode: job.inode, ...fresh };
-    this.#watches.set(job.key, watch);
+    const watch = this.#watches.get(job.key) ?? this.#watches.set(job, fresh);
     watch.piledCpuSeconds +=
       ((this.pileUps.latest(job)?.lostCpus ?? 0) * (now - watch.seenAt)) / 1000;
     watch.seenAt = now;

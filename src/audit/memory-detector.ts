@@ -7,6 +7,7 @@ import type { SlowReads } from '../linux/slow-reads.ts';
 import { isScriptStep } from '../slurm/cgroup-layout.ts';
 import { numaNodesOf, type Topology } from '../topology/topology.ts';
 import type { Detector, Round } from './detector.ts';
+import { PerRun } from './per-run.ts';
 
 /** Threads whose status is read for each audit interval, in search of a process worth reading. */
 const LOOKS_PER_AUDIT = 8;
@@ -43,7 +44,7 @@ interface Tour {
  * maps are slow to read delays only its own round.
  */
 export class MemoryDetector implements Detector {
-  readonly #tours = new Map<string, Tour>();
+  readonly #tours = new PerRun<Tour>();
 
   constructor(
     private readonly kernel: Kernel,
@@ -51,8 +52,7 @@ export class MemoryDetector implements Detector {
   ) {}
 
   begin({ jobs }: Round): void {
-    const keys = new Set(jobs.map((job) => job.key));
-    for (const key of this.#tours.keys()) if (!keys.has(key)) this.#tours.delete(key);
+    this.#tours.keepOnly(jobs);
   }
 
   detect({ node: { topology }, jobs, settings }: Round, job: ObservedJob): Finding[] {
@@ -66,7 +66,7 @@ export class MemoryDetector implements Detector {
       lookedAt: now,
       restUntil: 0,
     };
-    this.#tours.set(job.key, tour);
+    this.#tours.set(job, tour);
     for (const pid of tour.findings.keys()) if (!readStatus(kernel, pid)) tour.findings.delete(pid);
     // A settled job's one look stands for all the audits through which it rested.
     const audits = Math.max(1, Math.round((now - tour.lookedAt) / (settings.interval * 1000)));

@@ -1,5 +1,6 @@
 import type { ObservedJob } from '../findings/observed.ts';
 import { hasPassedBeat, type Clock } from '../linux/clock.ts';
+import { PerRun } from './per-run.ts';
 import type { Reading } from './usage-meter.ts';
 
 /** The beat of all that is done seldom, so that every node does it in the same second. */
@@ -14,7 +15,6 @@ const CHANGE_IN_CPUS = 0.5;
 const CHANGE_IN_SHARE = 0.2;
 
 interface Entry {
-  readonly inode: number | undefined;
   /** Close looks that are still owed to it. */
   owed: number;
   lookedAt: number;
@@ -28,7 +28,7 @@ interface Entry {
  * until the next slow beat, unless a cheap sign calls for a look before that.
  */
 export class Pace {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new PerRun<Entry>();
 
   constructor(
     private readonly clock: Clock,
@@ -36,10 +36,7 @@ export class Pace {
   ) {}
 
   keepOnly(jobs: readonly ObservedJob[]): void {
-    const runs = new Map(jobs.map((job) => [job.key, job]));
-    for (const [key, { inode }] of this.#entries) {
-      if (!runs.has(key) || runs.get(key)?.inode !== inode) this.#entries.delete(key);
-    }
+    this.#entries.keepOnly(jobs);
   }
 
   isResting(key: string): boolean {
@@ -70,12 +67,12 @@ export class Pace {
   }
 
   /** Before the job's `noteOutline`. */
-  noteLook({ key, inode }: ObservedJob): void {
+  noteLook(job: ObservedJob): void {
     const lookedAt = this.clock.now();
-    const entry = this.#entries.get(key);
+    const entry = this.#entries.get(job.key);
     const unknown = { outline: '', reading: undefined, busyCpus: undefined };
     if (entry) Object.assign(entry, { lookedAt, owed: Math.max(0, entry.owed - 1) });
-    else this.#entries.set(key, { inode, owed: AFTER_START, lookedAt, ...unknown });
+    else this.#entries.set(job, { owed: AFTER_START, lookedAt, ...unknown });
   }
 
   /** `outline` is any text that stays the same for as long as the job and its troubles do. */

@@ -1,6 +1,7 @@
 import type { Suspicion } from '../findings/finding-ledger.ts';
 import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
-import { crowdedMasks, findPile, pileUpFinding, type Pile } from '../findings/pile-up.ts';
+import { pileUpFinding } from '../findings/pile-up.ts';
+import { crowdedMasks, findPile, type Pile } from '../findings/pile.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Clock } from '../linux/clock.ts';

@@ -4,6 +4,7 @@ import { readAgeSeconds, readProcessTimes, type ProcessTime } from '../linux/cpu
 import { parseIds, readStartTime } from '../linux/procfs.ts';
 import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
 import type { Snapshot } from '../observe/observer.ts';
+import { PerRun } from './per-run.ts';
 
 /** Counting by process costs a read for each, so a large job is counted less often. */
 const MS_PER_PROCESS = 400;
@@ -17,7 +18,6 @@ export interface Reading {
 }
 
 interface Count {
-  readonly inode: number | undefined;
   readonly reading: Reading;
   readonly processes: ReadonlyMap<number, ProcessTime>;
   /** Of the processes that have ended, and whose time no other of the job has taken over. */
@@ -29,11 +29,10 @@ interface Count {
  * processes instead, each with the children that it has waited for.
  */
 export class UsageMeter {
-  readonly #counts = new Map<string, Count>();
+  readonly #counts = new PerRun<Count>();
 
   keepOnly({ jobs }: Snapshot): void {
-    const keys = new Set(jobs.map((job) => job.key));
-    for (const key of this.#counts.keys()) if (!keys.has(key)) this.#counts.delete(key);
+    this.#counts.keepOnly(jobs);
   }
 
   /** With `isFinal`, it does not make do with an earlier count. */
@@ -45,8 +44,7 @@ export class UsageMeter {
     const usedCpuSeconds = cgroups.cpuSeconds(job.key);
     if (usedCpuSeconds !== undefined) return { at, usedCpuSeconds };
 
-    const known = this.#counts.get(job.key);
-    const last = known?.inode === job.inode ? known : undefined;
+    const last = this.#counts.get(job.key);
     const size = last?.processes.size ?? 0;
     const isFresh = last && size > ALWAYS_COUNTED && at - last.reading.at < size * MS_PER_PROCESS;
     if (isFresh && !isFinal) return last.reading;
@@ -64,7 +62,7 @@ export class UsageMeter {
       (last?.endedSeconds ?? 0) + sum(ended.map(([pid]) => treeSeconds(last?.processes, pid)));
     const total = endedSeconds + sum([...processes.values()].map((one) => one.cpuSeconds));
     const reading = { at, usedCpuSeconds: Math.max(total, last?.reading.usedCpuSeconds ?? 0) };
-    this.#counts.set(job.key, { inode: job.inode, reading, processes, endedSeconds });
+    this.#counts.set(job, { reading, processes, endedSeconds });
     return reading;
   }
 }

@@ -49,11 +49,9 @@ function bindsUnasked(machine: Machine, environment: TaskEnvironment, { cpus, ta
     Layout.of(topology).touched('core', cpus).size,
     cpus.size,
   ];
-  const sizes = [environment.cpusPerTask ?? 1, ...(mayBeStale(slurm) ? [1] : [])];
+  const sizes = [
+    environment.cpusPerTask ?? 1,
+    ...(slurm.version.srunIgnoresCpusPerTask ? [1] : []),
+  ];
   return sizes.some((size) => counts.includes(tasks * size));
-}
-
-/** In these releases srun ignores the job's `--cpus-per-task`, but passes its variable on. */
-export function mayBeStale({ version }: Machine['slurm']): boolean {
-  return version.atLeast('22.05') && !version.atLeast('23.11');
 }

@@ -5,7 +5,7 @@ import type { Step } from '../placement/step.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { TaskEnvironment } from '../slurm/task-environment.ts';
 import { cpuIsCore } from './sizes.ts';
-import { mayBeStale, slurmBindingOf } from './slurm-binding.ts';
+import { slurmBindingOf } from './slurm-binding.ts';
 
 /** What the kernel and the request say of a task's step. */
 export interface StepFacts {
@@ -42,7 +42,7 @@ export function stepOfTask(machine: Machine, environment: TaskEnvironment, facts
 
 /** A step that was given `--cpus-per-task` has the cores for that, and no more. */
 function isStale(machine: Machine, step: Step, cpusPerTask: number): boolean {
-  if (!mayBeStale(machine.slurm) || step.cpusUnknown) return false;
+  if (!machine.slurm.version.srunIgnoresCpusPerTask || step.cpusUnknown) return false;
   const cores = Layout.of(machine.topology).touched('core', step.cpus).size;
   const perCore = step.oneThreadPerCore || cpuIsCore(machine) ? 1 : step.cpus.size / cores;
   const needed = step.tasks * Math.ceil(cpusPerTask / perCore);

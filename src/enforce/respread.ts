@@ -1,6 +1,6 @@
-import { groupBy } from '../collections.ts';
+import { cyclic, groupBy } from '../collections.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from '../findings/observed.ts';
-import type { Pile } from '../findings/pile-up.ts';
+import type { Pile } from '../findings/pile.ts';
 import { planSpread } from '../findings/spread.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
@@ -38,12 +38,12 @@ export async function respread(
     );
   }
   await allOrNothing(async (undoCpusets: Undo[], undoMasks: Undo[]) => {
-    const pidsOf = (task: ObservedTask) => task.groups.flatMap((group) => group.tids);
     for (const [task, members] of groupBy(placed, (process) => process.task)) {
       // All of the task's threads: before Linux 6.2 a cpuset write resets each one's mask.
-      undoMasks.push(rememberMasks(kernel, pidsOf(task)));
+      const tids = task.groups.flatMap((group) => group.tids);
+      undoMasks.push(rememberMasks(kernel, tids));
       const cpus: CpuSet = IdSet.union(members.map((member) => member.cpus));
-      const intent = intents.get(task.pid) ?? members.map((m) => adopt(cgroups, job, m))[0];
+      const intent = intents.get(task.pid) ?? adopt(cgroups, job, cyclic(members, 0));
       // The intent comes first, or the next audit would call the moves drift.
       if (intent && !intent.cpus.contains(cpus)) {
         await intents.widen(cgroups, intent, cpus, undoCpusets);

@@ -40,13 +40,12 @@ function explain(job: ObservedJob, { cpus, processes, ompThreads }: Load, thread
     if (ompThreads !== undefined && ompThreads > 1) {
       return { cause: `Likely cause: OMP_NUM_THREADS=${ompThreads} times ${workers}.`, fix: fewer };
     }
-    const fix =
-      ompThreads === undefined ? `${fewer}   # or the program's own option for threads` : undefined;
     return {
       cause: `Likely cause: ${each} threads times ${workers}.`,
       fix:
-        fix ??
-        `--cpus-per-task=${threads}   # or have the program start ${count(cpus, 'thread')} in all`,
+        ompThreads === undefined
+          ? `${fewer}   # or the program's own option for threads`
+          : `--cpus-per-task=${threads}   # or have the program start ${count(cpus, 'thread')} in all`,
     };
   }
   const started = (task: ObservedTask) => isRunning(task) && task.localId !== undefined;

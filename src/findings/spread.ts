@@ -5,7 +5,7 @@ import { placeAutomatically } from '../placement/auto.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { coresWithin } from '../topology/topology.ts';
 import { allocatedCpus, type ObservedStep, type ObservedTask } from './observed.ts';
-import { roomFor, type BusyThread, type Pile } from './pile-up.ts';
+import { roomFor, type BusyThread, type Pile } from './pile.ts';
 
 export interface SpreadProcess {
   readonly pid: number;

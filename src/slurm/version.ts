@@ -32,6 +32,11 @@ export class SlurmVersion {
     return (this.year - year) * 12 + this.month - month > 0;
   }
 
+  /** In these releases srun ignores the job's `--cpus-per-task`, but passes its variable on. */
+  get srunIgnoresCpusPerTask(): boolean {
+    return this.atLeast('22.05') && !this.atLeast('23.11');
+  }
+
   /** Whether this release has what `release` introduced; `23.11` there means 23.11.0. */
   atLeast(release: string): boolean {
     const other = SlurmVersion.parse(release);
