@@ -162,10 +162,10 @@ test('a report counts each second of the window once', async () => {
 });
 
 test.each(examplesOn('prometheus'))('$page shows the output of $commands', async (example) => {
-  const { at } = await site();
+  const { url } = await site();
   const run = async (command) => {
     const words = command.split(' ').filter((word) => word !== '--prometheus');
-    return (await ctl([...words.slice(1), ...at])).stdout;
+    return (await ctl([...words.slice(1), '--prometheus', url])).stdout;
   };
   // The staged jobs ran in the last few hours.
   await expectShown(example, run, (text) => text.replace(/\d{4}-\d\d-\d\dT\d\d/g, 'HOUR'));

@@ -12,15 +12,18 @@ export async function startPrometheus({ config = '', data = scratch(), args = []
     ...args,
   ]);
   const log = [];
-  await new Promise((resolve, reject) => {
+  const address = await new Promise((resolve, reject) => {
     createInterface({ input: child.stderr })
       .on('line', (line) => {
         log.push(line);
-        if (line.includes('Server is ready')) resolve();
+        // It says these two in either order.
+        const said = log.join('\n');
+        const [, listening] = /"Listening on" address=(\S+)/.exec(said) ?? [];
+        if (listening && said.includes('Server is ready')) resolve(listening);
       })
       .on('close', () => reject(new Error(log.join('\n'))));
   });
-  const url = `http://${/"Listening on" address=(\S+)/.exec(log.join('\n'))[1]}`;
+  const url = `http://${address}`;
 
   async function query(query, time = Date.now() / 1000) {
     const response = await fetch(`${url}/api/v1/query?${new URLSearchParams({ query, time })}`);
