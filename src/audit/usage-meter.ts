@@ -18,6 +18,8 @@ export interface Reading {
 }
 
 interface Count {
+  /** That of the snapshot in which the processes were listed. */
+  readonly revision: number;
   readonly reading: Reading;
   readonly processes: ReadonlyMap<number, ProcessTime>;
   /** Of the processes that have ended, and whose time no other of the job has taken over. */
@@ -49,11 +51,9 @@ export class UsageMeter {
     const isFresh = last && size > ALWAYS_COUNTED && at - last.reading.at < size * MS_PER_PROCESS;
     if (isFresh && !isFinal) return last.reading;
 
-    const steps = snapshot.cgroups.find(({ path }) => path === job.key)?.steps ?? [];
-    const files = steps.flatMap(({ leaves }) =>
-      leaves.map(({ threadsFile }) => threadsFile.replace(/[^/]+$/, 'cgroup.procs')),
-    );
-    const pids = parseIds((await kernel.readInBackground(files)).join(' '));
+    const { revision } = snapshot;
+    const hasSameProcesses = last?.revision === revision && !isFinal;
+    const pids = hasSameProcesses ? [...last.processes.keys()] : await listProcesses(snapshot, job);
     const processes = await readProcessTimes(kernel, pids);
     const ended = [...(last?.processes ?? [])].filter(
       ([pid, { parent }]) => !processes.has(pid) && !last?.processes.has(parent),
@@ -62,9 +62,17 @@ export class UsageMeter {
       (last?.endedSeconds ?? 0) + sum(ended.map(([pid]) => treeSeconds(last?.processes, pid)));
     const total = endedSeconds + sum([...processes.values()].map((one) => one.cpuSeconds));
     const reading = { at, usedCpuSeconds: Math.max(total, last?.reading.usedCpuSeconds ?? 0) };
-    this.#counts.set(job, { reading, processes, endedSeconds });
+    this.#counts.set(job, { revision, reading, processes, endedSeconds });
     return reading;
   }
+}
+
+async function listProcesses({ cgroups, node }: Snapshot, { key }: ObservedJob): Promise<number[]> {
+  const steps = cgroups.find(({ path }) => path === key)?.steps ?? [];
+  const files = steps.flatMap(({ leaves }) =>
+    leaves.map(({ threadsFile }) => threadsFile.replace(/[^/]+$/, 'cgroup.procs')),
+  );
+  return parseIds((await node.cgroups.kernel.readInBackground(files)).join(' '));
 }
 
 /** How long a job has run: as long as its oldest task, since it may be older than the daemon. */

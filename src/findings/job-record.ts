@@ -1,3 +1,4 @@
+import { rememberingEach } from '../collections.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { FindingLedger, type Suspicion } from './finding-ledger.ts';
 import { asEnded, gravestFirst, type Finding, type FindingCode } from './finding.ts';
@@ -16,6 +17,9 @@ export interface Told {
 }
 
 const SUMMARY = 'summary';
+
+/** Each checkpoint of a settled job has the same steps. */
+const reportRunningStep = rememberingEach((step: ObservedStep) => reportStep(step, true));
 
 /** What we remember of one run of a job, from audit to audit. */
 export class JobRecord {
@@ -216,7 +220,7 @@ export class JobRecord {
     const live = endedAt ? [] : this.job.steps;
     const steps = [...this.#fullest.values()].map((fullest) => {
       const now = live.find(({ name, tasks }) => name === fullest.name && tasks.some(isRunning));
-      return reportStep(now ?? fullest, now !== undefined);
+      return now ? reportRunningStep(now) : reportStep(fullest, false);
     });
     const { abstractCpus } = reportCpus(machine, allocatedCpus(this.#lastKnown));
     const gpus = gpusOfJob(this.#lastKnown).map((gpu) => gpu.id);

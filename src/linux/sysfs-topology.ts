@@ -7,6 +7,7 @@ import type { Core, CoreKind, NumaNode, Topology } from '../topology/topology.ts
 import type { Sysroot } from './sysroot.ts';
 
 const CPUS = 'sys/devices/system/cpu';
+export const ONLINE_CPUS = `${CPUS}/online`;
 const NODES = 'sys/devices/system/node';
 
 const parseList = (text: string): CpuSet => IdSet.parse(text);
@@ -40,13 +41,13 @@ export function readSysfsTopology(sys: Sysroot): Topology {
 }
 
 export function readOnlineCpus(sys: Sysroot): CpuSet {
-  if (!sys.has(`${CPUS}/online`)) {
+  if (!sys.has(ONLINE_CPUS)) {
     const cpus = (sys.numbered(CPUS, 'cpu') as MachineCpu[]).filter(
       (cpu) => sys.readIfPresent(`${CPUS}/cpu${cpu}/online`, String) !== '0',
     );
     if (cpus.length > 0) return IdSet.of(cpus);
   }
-  return sys.read(`${CPUS}/online`, (text) => {
+  return sys.read(ONLINE_CPUS, (text) => {
     if (text === '') throw new Error('it names no CPUs');
     return parseList(text);
   });

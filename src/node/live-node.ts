@@ -6,7 +6,6 @@ import { shapeOf, type Shape } from '../findings/node-state.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import { SlurmCgroups } from '../linux/slurm-cgroups.ts';
-import { readOnlineCpus } from '../linux/sysfs-topology.ts';
 import type { Log } from '../log.ts';
 import { messageOf } from '../problem.ts';
 import { machineOf, type Machine } from '../slurm/machine.ts';
@@ -108,8 +107,7 @@ export class LiveNode {
 
   /** The view keeps the CPUs that it was built with, as slurmd does. */
   onlineNow(): CpuSet {
-    const { inXml, sys, topology } = this.hardware.hardware;
-    return inXml ? topology.online : readOnlineCpus(sys);
+    return this.hardware.onlineNow();
   }
 
   /** Reads everything again, the CPUs too. */

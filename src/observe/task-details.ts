@@ -39,6 +39,8 @@ export class TaskDetails {
   /** Grows whenever any of them changes. */
   revision = 0;
   readonly #entries = new Map<number, Entry>();
+  /** Before this, none is due. */
+  #nextDueAt = 0;
 
   constructor(
     private readonly kernel: Kernel,
@@ -52,6 +54,7 @@ export class TaskDetails {
       if (!status) return undefined;
       entry = { details: { name: status.name, uid: status.uid }, readings: 0, dueAt: 0 };
       this.#entries.set(pid, entry);
+      this.#nextDueAt = 0;
     }
     return entry.details;
   }
@@ -63,7 +66,13 @@ export class TaskDetails {
   /** Reads those that are due, and says if any changed. A process can make it wait for ever. */
   async update(): Promise<boolean> {
     const [{ revision }, now] = [this, this.kernel.clock.now()];
+    if (now < this.#nextDueAt) return false;
     const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
+    if (due.length === 0)
+      {this.#nextDueAt = [...this.#entries.values()].reduce(
+        (first, { dueAt }) => Math.min(first, dueAt),
+        Infinity,
+      );}
     const byUser = groupBy(due, ([, entry]) => entry.details.uid);
     await Promise.all(
       [...byUser].map(async ([uid, entries]) => {

@@ -48,10 +48,9 @@ export class JsonFolder<Schema extends TSchema> {
   write(name: string, document: Static<Schema> & object): Promise<boolean> {
     const draft = join(this.folder, 'draft');
     return this.#change(async () => {
+      const text = JSON.stringify({ format: STATE_FORMAT, ...document });
       await mkdir(this.folder, { recursive: true, mode: 0o700 });
-      await writeFile(draft, JSON.stringify({ format: STATE_FORMAT, ...document }), {
-        mode: 0o600,
-      });
+      await writeFile(draft, text, { mode: 0o600 });
       await rename(draft, this.#fileOf(name));
     });
   }

@@ -1,15 +1,17 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setTimeout as delay } from 'node:timers/promises';
 import { afterAll, beforeAll, inject } from 'vitest';
 import { LAUNCHER_DISK, LAUNCHER_SET_UP } from './launchers.js';
 import { imageFolder } from './targets.js';
 
 const HERE = import.meta.dirname;
+const SET_UP_MS = 200_000;
 
 /** Installs affinityd from the second disk, and wires the hook in as the README says. */
 const INSTALL = `
@@ -27,9 +29,10 @@ const LAUNCHER_DRIVE = [
 /** A QEMU machine with real Slurm, which runs one shell script at a time. */
 class Guest {
   #scripts = 0;
-  #queue = Promise.resolve();
+  #queue;
 
   async boot({ suite, cgroup }, { shape, order = 'roundrobin', gpus = 0, numa = 1, launchers }) {
+    this.#queue = Promise.resolve();
     this.folder = mkdtempSync(join(tmpdir(), 'affinityd-guest-'));
     this.share = join(this.folder, 'share');
     mkdirSync(this.share);
@@ -64,6 +67,14 @@ class Guest {
     await this.exited;
     this.server.close();
     rmSync(this.folder, { recursive: true });
+  }
+
+  /** The end of its console, and of what its scripts have printed. */
+  lastWords() {
+    const { stdout } = spawnSync('sh', ['-c', 'tail -v .run/console .run/output script-*.[oe]*'], {
+      cwd: this.share,
+    });
+    return `Its last words:\n${stdout}`;
   }
 
   /** Runs a script as root, and gives its status and output. */
@@ -188,12 +199,20 @@ class Guest {
 /** Boots a guest for the enclosing `describe`, with Slurm and, unless `bare`, affinityd. */
 export function useGuest(target, { setUp = '', bare = false, ...machine }) {
   const guest = new Guest();
+  const script = bare ? [] : [INSTALL, setUp, 'systemctl start affinityd'];
+  const comesUp = () => {
+    const work = guest
+      .boot(target, machine)
+      .then(() => guest.run(`${script.join('\n')}\nlab-slurm`));
+    return Promise.race([work.then(() => true), delay(SET_UP_MS, false, { ref: false })]);
+  };
+  // An emulated machine hangs now and then. A set-up that fails outright is not tried again.
   beforeAll(async () => {
-    await guest.boot(target, machine);
-    await guest.run(
-      bare ? 'lab-slurm' : [INSTALL, setUp, 'systemctl start affinityd', 'lab-slurm'].join('\n'),
-    );
-  });
+    if (await comesUp()) return;
+    console.error(`The guest hangs, and is started again. ${guest.lastWords()}`);
+    await guest.shutDown();
+    if (!(await comesUp())) throw new Error(`the guest hangs again. ${guest.lastWords()}`);
+  }, 2.5 * SET_UP_MS);
   afterAll(() => guest.shutDown());
   return guest;
 }

@@ -33,8 +33,11 @@ const MACHINES = [
     ],
   },
 ];
-// Under emulation, a slurmd on one reserved core is slow.
-const SET_UP = 'echo TaskPluginParam=SlurmdOffSpec >>/etc/slurm/site.lines';
+// Under emulation, a slurmd on one reserved core is slow. That of 22.05 dies of some nested steps.
+const SET_UP = `
+  echo TaskPluginParam=SlurmdOffSpec >>/etc/slurm/site.lines
+  printf '[Service]\\nRestart=on-failure\\n' | install -Dm644 /dev/stdin /etc/systemd/system/slurmd.service.d/lab.conf
+  systemctl daemon-reload`;
 const SITES = MACHINES.flatMap(({ sites }) => sites);
 const PARTS = sum(SITES.map(({ part = 1 }) => part));
 
