@@ -5,6 +5,23 @@ import { constrains, isYes, neededTaskPlugins, taskPlugins } from '../slurm/site
 import { lineSetting, setting, type ConfFile } from '../slurm/slurm-conf.ts';
 import { ourPlugin, type Wiring } from './wiring.ts';
 
+export function taskPluginFinding(
+  severity: Severity,
+  key: string,
+  place: Pick<Finding, 'file' | 'line'>,
+  message: string,
+  fix: string,
+): Finding {
+  return {
+    code: 'task-plugin',
+    severity,
+    ...place,
+    message,
+    fix,
+    details: { key, nodeInvalid: false },
+  };
+}
+
 /** Settings that defeat binding. */
 export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiring): Finding[] {
   const { slurm, cgroup } = files;
@@ -12,14 +29,7 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
   const raise = (severity: Severity, file: ConfFile, key: string, message: string, fix: string) => {
     const line = lineSetting(file.lines, key);
     const place = line ? placeOf(line) : { file: file.path };
-    findings.push({
-      code: 'task-plugin',
-      severity,
-      ...place,
-      message,
-      fix,
-      details: { key, nodeInvalid: false },
-    });
+    findings.push(taskPluginFinding(severity, key, place, message, fix));
   };
 
   const taskAffinity = setting(cgroup?.lines ?? [], 'TaskAffinity');

@@ -1,5 +1,5 @@
 import { basename, isAbsolute } from 'node:path';
-import type { Finding, Severity } from '../findings/finding.ts';
+import type { Finding } from '../findings/finding.ts';
 import { placeOf } from '../slurm/conf-edit.ts';
 import {
   SCRIPT_KINDS,
@@ -10,29 +10,11 @@ import {
 import type { ConfFile } from '../slurm/slurm-conf.ts';
 import type { SlurmVersion } from '../slurm/version.ts';
 import { quote } from '../text.ts';
+import { taskPluginFinding } from './check-task-plugin.ts';
 import { buildPluginCommand, containerPlugin, isHook, isPluginTooLate } from './wiring.ts';
 import { ourPlugin, type Wiring } from './wiring.ts';
 
 const ASK_SETUP = 'affinityctl setup   # and do what it prints';
-
-type Place = Pick<Finding, 'file' | 'line'>;
-
-function finding(
-  severity: Severity,
-  key: string,
-  place: Place,
-  message: string,
-  fix: string,
-): Finding {
-  return {
-    code: 'task-plugin',
-    severity,
-    ...place,
-    message,
-    fix,
-    details: { key, nodeInvalid: false },
-  };
-}
 
 /** Whether Slurm calls us, and whether the site's own scripts and containers still work. */
 export function checkWiring(slurm: ConfFile, version: SlurmVersion, wiring: Wiring): Finding[] {
@@ -52,7 +34,7 @@ function checkScripts(kind: ScriptKind, version: SlurmVersion, wiring: Wiring): 
   const ousted = running.some(isHook) ? dropped.at(-1) : undefined;
   return [
     ...dropped.map((script) =>
-      finding(
+      taskPluginFinding(
         script === ousted ? 'error' : 'warning',
         key,
         placeOf(script.line),
@@ -61,7 +43,8 @@ function checkScripts(kind: ScriptKind, version: SlurmVersion, wiring: Wiring): 
       ),
     ),
     ...running.flatMap(({ written, wraps, callsHook, line }) => {
-      const raise = (message: string) => finding('error', key, placeOf(line), message, ASK_SETUP);
+      const raise = (message: string) =>
+        taskPluginFinding('error', key, placeOf(line), message, ASK_SETUP);
       if (container && callsHook) {
         return raise(
           `${basename(container.plugin)} enters a task's container before the ${key} runs. ` +
@@ -82,13 +65,17 @@ function checkBinder(slurm: ConfFile, version: SlurmVersion, wiring: Wiring): Fi
   if (wiring.stackError !== undefined) {
     const message = `It is unknown which SPANK plugins are wired in: ${wiring.stackError}.`;
     const fix = '# mend that file, and make it readable for all';
-    return [finding('warning', 'PlugStackConfig', { file: wiring.stackFile }, message, fix)];
+    return [
+      taskPluginFinding('warning', 'PlugStackConfig', { file: wiring.stackFile }, message, fix),
+    ];
   }
   const [plugin, container] = [ourPlugin(wiring), containerPlugin(wiring)];
   if (container && (!plugin || isPluginTooLate(wiring))) {
     const name = basename(container.plugin);
     const message = `The SPANK plugin is not wired in before ${name}, so tasks in containers cannot be bound.`;
-    return [finding('warning', 'PlugStackConfig', placeOf(container), message, ASK_SETUP)];
+    return [
+      taskPluginFinding('warning', 'PlugStackConfig', placeOf(container), message, ASK_SETUP),
+    ];
   }
   if (plugin) return [];
 
@@ -98,7 +85,7 @@ function checkBinder(slurm: ConfFile, version: SlurmVersion, wiring: Wiring): Fi
   if (!script) {
     const message =
       'Neither the hook nor the SPANK plugin is wired in, so requests for a binding are ignored.';
-    return [finding('warning', key, { file: slurm.path }, message, `${key}=${hook}`)];
+    return [taskPluginFinding('warning', key, { file: slurm.path }, message, `${key}=${hook}`)];
   }
   if (script.callsHook) return wiring.hasSiteDefault ? [blindSiteDefault(wiring)] : [];
   const isKnown = script.callsHook === false;
@@ -106,7 +93,7 @@ function checkBinder(slurm: ConfFile, version: SlurmVersion, wiring: Wiring): Fi
     ? `${quote(script.written)} does not call the hook, so requests for a binding are ignored.`
     : `${quote(script.written)} cannot be read from here, so it is unknown whether it calls the hook.`;
   const fix = `${hook} task-prolog || exit   # add to that script`;
-  return [finding(isKnown ? 'warning' : 'info', key, placeOf(script.line), message, fix)];
+  return [taskPluginFinding(isKnown ? 'warning' : 'info', key, placeOf(script.line), message, fix)];
 }
 
 function blindSiteDefault({ own, isPluginBuilt, stackFile }: Wiring): Finding {
@@ -115,5 +102,5 @@ function blindSiteDefault({ own, isPluginBuilt, stackFile }: Wiring): Finding {
     "request, so the site's default binding may replace what a user asked for.";
   const line = `optional ${own.plugin}   # add to ${stackFile}`;
   const fix = [...(isPluginBuilt ? [] : [buildPluginCommand(own)]), line].join('\n');
-  return finding('info', 'PlugStackConfig', { file: stackFile }, message, fix);
+  return taskPluginFinding('info', 'PlugStackConfig', { file: stackFile }, message, fix);
 }
