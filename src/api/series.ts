@@ -1,6 +1,5 @@
 /** The metrics that are read afresh at each scrape, from what the last audit left in memory. */
 import { HOLDS } from '../binding/spec.ts';
-import { hostMemoryMiB } from '../checks/hardware-profile.ts';
 import { JOB_CODES, NODE_CODES } from '../findings/finding.ts';
 import { gradeOf } from '../placement/gpu-distance.ts';
 import { allocatedCpus, cpusOfGroups, type ObservedTask } from '../findings/observed.ts';
@@ -8,7 +7,7 @@ import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import type { Services } from '../service/services.ts';
 import { clip } from '../text.ts';
-import type { Topology } from '../topology/topology.ts';
+import { hostMemoryMiB, type Topology } from '../topology/topology.ts';
 import { VERSION } from '../version.ts';
 
 const NO_CPUS: CpuSet = IdSet.empty();

@@ -1,4 +1,3 @@
-import { sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import { change, type Edit } from '../slurm/conf-draft.ts';
 import { placeOf, withGeometry } from '../slurm/conf-edit.ts';
@@ -7,7 +6,7 @@ import { coreCount, formatGeometry, haveSameShape, type NodeLine } from '../slur
 import { numberIn } from '../slurm/node-resources.ts';
 import { setting } from '../slurm/slurm-conf.ts';
 import { SLURMD_CONF } from '../slurm/slurmd-arguments.ts';
-import type { Topology } from '../topology/topology.ts';
+import { hostMemoryMiB, totalMemoryMiB, type Topology } from '../topology/topology.ts';
 import { enableCommand, intactGeometry } from './check-regularity.ts';
 import { adviceIfShared, faultAt, INVALID, type ConfFault, type Subject } from './conf-fault.ts';
 import { editsForMode, socketModes } from './socket-modes.ts';
@@ -22,14 +21,9 @@ export function checkNodeLine(subject: Subject): ConfFault[] {
   return [checkCounts(subject, line), memory].filter((fault) => fault !== undefined);
 }
 
-/** The memory to write in a node line. That of GPUs, in nodes without CPUs, is left out. */
-export function safeMemoryMiB({ numaNodes }: Topology): number | undefined {
-  const total = sum(numaNodes.map((node) => (node.cpus.isEmpty ? 0 : (node.memoryMiB ?? 0))));
-  return total === 0 ? undefined : Math.floor(total * MEMORY_MARGIN);
-}
-
-export function totalMemoryMiB({ numaNodes }: Topology): number | undefined {
-  return sum(numaNodes.map((node) => node.memoryMiB ?? 0)) || undefined;
+/** The memory to write in a node line. */
+export function safeMemoryMiB(topology: Topology): number | undefined {
+  return Math.floor(hostMemoryMiB(topology) * MEMORY_MARGIN) || undefined;
 }
 
 function checkCounts(subject: Subject, line: NodeLine): ConfFault | undefined {

@@ -3,6 +3,7 @@ import type { Finding } from '../findings/finding.ts';
 import type { Machine } from '../slurm/machine.ts';
 import type { NodeLine } from '../slurm/node-line.ts';
 import { gpuCounts, numberIn } from '../slurm/node-resources.ts';
+import { totalMemoryMiB } from '../topology/topology.ts';
 
 /** Health checks know their own reasons by these words, so they must never change. */
 const PREFIX = 'affinityd: node has ';
@@ -30,7 +31,7 @@ export function drainReason(
     },
     {
       unit: 'MiB',
-      has: sum(topology.numaNodes.map(({ memoryMiB = 0 }) => memoryMiB)),
+      has: totalMemoryMiB(topology) ?? 0,
       needs: numberIn(line, 'RealMemory') ?? 0,
       isRefused: ofLine.some(isAboutMemory),
     },

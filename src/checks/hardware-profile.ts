@@ -1,7 +1,7 @@
 import { groupBy, sum } from '../collections.ts';
 import { shapeOf } from '../findings/node-state.ts';
 import type { Machine } from '../slurm/machine.ts';
-import type { Topology } from '../topology/topology.ts';
+import { hostMemoryMiB } from '../topology/topology.ts';
 
 /** Equal nodes differ by less than this from boot to boot. One lost module of 48 is twice as much. */
 const MEMORY_TOLERANCE = 0.01;
@@ -38,11 +38,6 @@ export function profileOf({ topology, devices }: Machine): HardwareProfile {
     fingerprint: shapeOf(topology).fingerprint,
     gpuPlaces: gpus.map(({ cpus }) => String(cpus)).join(' '),
   };
-}
-
-/** That of GPUs, in NUMA nodes without CPUs, comes and goes with their driver and is left out. */
-export function hostMemoryMiB({ numaNodes }: Topology): number {
-  return sum(numaNodes.map(({ cpus, memoryMiB = 0 }) => (cpus.isEmpty ? 0 : memoryMiB)));
 }
 
 export function haveSameMemory(a: number, b: number): boolean {

@@ -4,7 +4,7 @@ import { compressHosts } from '../slurm/hostlist.ts';
 import type { Machine } from '../slurm/machine.ts';
 import { SlurmVersion } from '../slurm/version.ts';
 import type { Gpu } from '../topology/devices.ts';
-import { totalMemoryMiB } from './check-node-line.ts';
+import { totalMemoryMiB } from '../topology/topology.ts';
 import { knowsKeysOf } from './check-settings.ts';
 import { exists } from './gres/check-files.ts';
 import { gresInForce, takeInventory } from './gres/inventory.ts';

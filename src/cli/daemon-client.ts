@@ -4,9 +4,9 @@ import { json } from 'node:stream/consumers';
 import { errnoOf } from '../linux/files.ts';
 import { DEFAULT_SOCKET } from '../paths.ts';
 import { Problem, PROBLEMS, type ProblemCode } from '../problem.ts';
+import { deadlineOf } from './deadline.ts';
 
 const DEFAULT_TIMEOUT_S = 5;
-const MAX_TIMEOUT_S = 3600;
 
 /** Calls the daemon, and throws its refusals as our own. */
 export async function askDaemon<Reply>(
@@ -21,10 +21,9 @@ export async function askDaemon<Reply>(
 }
 
 async function exchange(method: string, path: string, body: object | undefined) {
-  const { AFFINITY_SOCKET: socket = '', AFFINITY_TIMEOUT: timeout } = process.env;
+  const { AFFINITY_SOCKET: socket = '' } = process.env;
   const socketPath = socket === '' ? DEFAULT_SOCKET : socket;
-  const seconds =
-    Number(timeout) > 0 ? Math.min(Number(timeout), MAX_TIMEOUT_S) : DEFAULT_TIMEOUT_S;
+  const { seconds, signal } = deadlineOf(DEFAULT_TIMEOUT_S);
   try {
     const call = request({
       socketPath,
@@ -32,7 +31,7 @@ async function exchange(method: string, path: string, body: object | undefined) 
       path,
       headers: body ? { 'content-type': 'application/json' } : {},
       agent: false,
-      signal: AbortSignal.timeout(Math.ceil(seconds * 1000)),
+      signal,
     });
     const [response] = (await once(call.end(body && JSON.stringify(body)), 'response')) as [
       IncomingMessage,

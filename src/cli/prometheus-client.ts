@@ -6,9 +6,9 @@ import { errnoOf } from '../linux/files.ts';
 import { messageOf, Problem } from '../problem.ts';
 import type { Ask, Sample } from '../prometheus/queries.ts';
 import { clip } from '../text.ts';
+import { deadlineOf } from './deadline.ts';
 
 const DEFAULT_TIMEOUT_S = 30;
-const MAX_TIMEOUT_S = 3600;
 const MAX_CAUSE = 300;
 
 interface Answer {
@@ -22,8 +22,7 @@ export class PrometheusClient {
   /** The address without its password. */
   readonly name: string;
   readonly #endpoint: URL;
-  readonly #seconds: number;
-  readonly #deadline: AbortSignal;
+  readonly #deadline = deadlineOf(DEFAULT_TIMEOUT_S);
   readonly #failed = new AbortController();
 
   constructor(address: string) {
@@ -35,10 +34,7 @@ export class PrometheusClient {
     this.name = url.origin + prefix;
     url.pathname = `${prefix}/api/v1/query`;
     this.#endpoint = url;
-    const timeout = Number(process.env.AFFINITY_TIMEOUT);
-    this.#seconds = timeout > 0 ? Math.min(timeout, MAX_TIMEOUT_S) : DEFAULT_TIMEOUT_S;
-    this.#deadline = AbortSignal.timeout(Math.ceil(this.#seconds * 1000));
-    this.#deadline.addEventListener('abort', () => {
+    this.#deadline.signal.addEventListener('abort', () => {
       this.#failed.abort();
     });
   }
@@ -51,8 +47,8 @@ export class PrometheusClient {
       this.#failed.abort();
       if (error instanceof Problem) throw error;
       throw this.#problem(
-        this.#deadline.aborted
-          ? `gave no answer within ${this.#seconds} s. Try a shorter --since, or raise AFFINITY_TIMEOUT`
+        this.#deadline.signal.aborted
+          ? `gave no answer within ${this.#deadline.seconds} s. Try a shorter --since, or raise AFFINITY_TIMEOUT`
           : `cannot be reached (${errnoOf(error) ?? messageOf(error)})`,
       );
     }

@@ -68,11 +68,10 @@ export class TaskDetails {
     const [{ revision }, now] = [this, this.kernel.clock.now()];
     if (now < this.#nextDueAt) return false;
     const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
-    if (due.length === 0)
-      {this.#nextDueAt = [...this.#entries.values()].reduce(
-        (first, { dueAt }) => Math.min(first, dueAt),
-        Infinity,
-      );}
+    this.#nextDueAt = Infinity;
+    for (const { dueAt } of this.#entries.values()) {
+      this.#nextDueAt = Math.min(this.#nextDueAt, dueAt);
+    }
     const byUser = groupBy(due, ([, entry]) => entry.details.uid);
     await Promise.all(
       [...byUser].map(async ([uid, entries]) => {

@@ -1,3 +1,4 @@
+import { rememberingEach } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../ids/ids.ts';
 import type { Topology } from '../topology/topology.ts';
@@ -12,18 +13,12 @@ export interface Seat {
 
 const NOWHERE: Seat = { core: -1, cache: -1, node: -1 as NumaId, socket: -1 };
 
-const layouts = new WeakMap<Topology, Layout>();
-
 /** The topology indexed by CPU, so that a question about a task costs only the task's size. */
 export class Layout {
   readonly #seats: Seat[] = [];
   readonly #cores: Topology['cores'];
 
-  static of(topology: Topology): Layout {
-    const layout = layouts.get(topology) ?? new Layout(topology);
-    layouts.set(topology, layout);
-    return layout;
-  }
+  static readonly of = rememberingEach((topology: Topology) => new Layout(topology));
 
   private constructor({ cores, l3Caches, numaNodes, packages }: Topology) {
     this.#cores = cores;

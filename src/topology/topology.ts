@@ -1,3 +1,4 @@
+import { sum } from '../collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId, NumaSet } from '../ids/ids.ts';
 
@@ -82,4 +83,14 @@ export function singleNumaNode(online: CpuSet): NumaNode {
 /** True where two sets overlap and neither holds the other, which no tree can express. */
 export function crosses(a: CpuSet, b: CpuSet): boolean {
   return a.overlaps(b) && !a.contains(b) && !b.contains(a);
+}
+
+/** Undefined where the source does not say. */
+export function totalMemoryMiB({ numaNodes }: Topology): number | undefined {
+  return sum(numaNodes.map(({ memoryMiB = 0 }) => memoryMiB)) || undefined;
+}
+
+/** That of GPUs, in NUMA nodes without CPUs, comes and goes with their driver and is left out. */
+export function hostMemoryMiB({ numaNodes }: Topology): number {
+  return sum(numaNodes.map(({ cpus, memoryMiB = 0 }) => (cpus.isEmpty ? 0 : memoryMiB)));
 }

@@ -8,7 +8,7 @@ import { gresCounts, numberIn, reservedCores, type GresCount } from '../../slurm
 import { socketCores, type SlurmView } from '../../slurm/numbering.ts';
 import { featuresOf } from '../../slurm/partitions.ts';
 import { setting } from '../../slurm/slurm-conf.ts';
-import { totalMemoryMiB } from '../check-node-line.ts';
+import { totalMemoryMiB } from '../../topology/topology.ts';
 
 /** For GPUs that no line has given a type yet. */
 export const ANY_TYPE = '*';

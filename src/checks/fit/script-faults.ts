@@ -7,6 +7,7 @@ import { nearest, quote, shellWord } from '../../text.ts';
 
 const VARIABLE = 'SLURM_AFFINITY_BIND';
 const ASSIGNMENT = /\b(\w{17,21})=("[^"]*"|'[^']*'|[^\s"']*)/g;
+const OPTION = /\s--affinity=("[^"]*"|'[^']*'|\S*)/g;
 const WRAPPER = /\baffinity-rank\s+--bind[=\s]\s*("[^"]*"|'[^']*'|\S*)/g;
 /** A script may have thousands of lines with the same mistake. */
 const MAX_FINDINGS = 20;
@@ -29,10 +30,13 @@ export function notesOnScript({ file, text, lines, passedOver }: BatchScript): s
 export function checkSpecs({ file, lines }: BatchScript): Finding[] {
   const findings = lines.flatMap((text, index) => {
     const code = text.startsWith('#SBATCH') ? '' : text.replace(/(^|\s)#.*/, '');
+    // Further on in a command, the option may be the program's own.
+    const ofSlurm = /^#SBATCH[^#]*|^\s*srun(\s+-\S+)+/.exec(text)?.[0] ?? '';
     const problems = [
       ...[...code.matchAll(ASSIGNMENT)].map(([, name = '', value = '']) =>
         inAssignment(name, value),
       ),
+      ...[...ofSlurm.matchAll(OPTION)].map(([, value = '']) => inSpec(value, '--affinity=')),
       ...[...code.matchAll(WRAPPER)].map(([, value = '']) => inSpec(value, '--bind ')),
       ...[...text.matchAll(/^#SBATCH.*,SLURM_AFFINITY_BIND=([^\s,"']*)/g)].map(([, value = '']) =>
         inSpec(value, `${VARIABLE}=`),
