@@ -1,3 +1,4 @@
+import { groupBy, sum } from '../collections.ts';
 import { gravestFirst, type Finding } from './finding.ts';
 
 const KEPT_FINDINGS = 256;
@@ -16,5 +17,24 @@ export function keepGravest(findings: readonly Finding[]): { kept: Finding[]; dr
   const firsts = new Map(latest.toReversed().map((finding) => [finding.code, finding]));
   const ranked = [...new Set([...firsts.values(), ...latest])].slice(0, KEPT_FINDINGS);
   const chosen = new Set(ranked);
-  return { kept: latest.filter((one) => chosen.has(one)), dropped: latest.length - chosen.size };
+  const dropped = latest.filter((one) => !chosen.has(one));
+  const kept = latest.filter((one) => chosen.has(one));
+  return { kept: withCostsOf(dropped, kept), dropped: dropped.length };
+}
+
+/** The first of each code takes over what the dropped ones cost, so that totals stay whole. */
+export function withCostsOf(dropped: readonly Finding[], kept: readonly Finding[]): Finding[] {
+  const owed = groupBy(
+    dropped.filter((one) => one.lostCpuSeconds),
+    ({ code }) => code,
+  );
+  return kept.map((finding) => {
+    const others = owed.get(finding.code);
+    owed.delete(finding.code);
+    return others ? { ...finding, lostCpuSeconds: lostIn([finding, ...others]) } : finding;
+  });
+}
+
+export function lostIn(findings: readonly Finding[]): number {
+  return sum(findings.map((finding) => finding.lostCpuSeconds ?? 0));
 }

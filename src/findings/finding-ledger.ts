@@ -1,5 +1,4 @@
-import { sum } from '../collections.ts';
-import { keepGravest, keyOf } from './finding-history.ts';
+import { keepGravest, keyOf, lostIn, withCostsOf } from './finding-history.ts';
 import type { Finding } from './finding.ts';
 
 /** What a detector has seen of one unbroken stretch of trouble, from its very start. */
@@ -23,12 +22,10 @@ export class FindingLedger {
   #suspected = new Map<string, { readonly since: number; readonly countedTo: number }>();
   /** How much of each code's latest episode has been counted. */
   readonly #episodes = new Map<string, Episode & { readonly countedTo: number }>();
-  #lostInDropped: number;
 
-  constructor(earlier: readonly Finding[] = [], dropped = 0, lostCpuSeconds = 0) {
-    this.#everRaised = new Map(earlier.map((finding) => [keyOf(finding), finding]));
+  constructor(earlier: readonly Finding[] = [], dropped = 0) {
+    this.#everRaised = byKey(earlier);
     this.dropped = dropped;
-    this.#lostInDropped = Math.max(0, lostCpuSeconds - lostIn(earlier));
   }
 
   get ever(): Finding[] {
@@ -36,7 +33,7 @@ export class FindingLedger {
   }
 
   get lostCpuSeconds(): number {
-    return lostIn(this.ever) + this.#lostInDropped;
+    return lostIn(this.ever);
   }
 
   /**
@@ -47,6 +44,7 @@ export class FindingLedger {
     const [before, held] = [this.#suspected, new Set(this.current.map(keyOf))];
     this.#suspected = new Map();
     const news: Finding[] = [];
+    const unkept: Finding[] = [];
     this.current = suspicions.flatMap(({ episode, ...suspicion }) => {
       const key = keyOf(suspicion);
       const { since, countedTo } = before.get(key) ?? { since: now, countedTo: now };
@@ -63,20 +61,19 @@ export class FindingLedger {
       const finding = { ...suspicion, seconds, lostCpuSeconds };
       if (known) this.#everRaised.set(key, finding);
       else if (!held.has(key)) news.push(finding);
-      else this.#lostInDropped += more.lost ?? 0;
+      else unkept.push(finding);
       return [finding];
     });
+    if (unkept.length > 0) this.#everRaised = byKey(withCostsOf(unkept, this.ever));
     return this.add(news);
   }
 
   /** Gives those that there was room for. */
   add(news: readonly Finding[]): Finding[] {
     if (news.length === 0) return [];
-    const all = [...this.ever, ...news];
-    const { kept, dropped } = keepGravest(all);
-    this.#everRaised = new Map(kept.map((finding) => [keyOf(finding), finding]));
+    const { kept, dropped } = keepGravest([...this.ever, ...news]);
+    this.#everRaised = byKey(kept);
     this.dropped += dropped;
-    this.#lostInDropped += lostIn(all) - lostIn(kept);
     return news.filter((finding) => this.#everRaised.has(keyOf(finding)));
   }
 
@@ -92,6 +89,6 @@ export class FindingLedger {
   }
 }
 
-function lostIn(findings: readonly Finding[]): number {
-  return sum(findings.map((finding) => finding.lostCpuSeconds ?? 0));
+function byKey(findings: readonly Finding[]): Map<string, Finding> {
+  return new Map(findings.map((finding) => [keyOf(finding), finding]));
 }

@@ -52,7 +52,7 @@ export class JobRecord {
     this.#lastKnown = job;
     this.#facts = { uid, restarts, startedAt, usage, repairs };
     this.#labels = { squeueId, user, account, partition };
-    this.#ledger = new FindingLedger(findings, droppedFindings, usage?.lostCpuSeconds);
+    this.#ledger = new FindingLedger(findings, droppedFindings);
   }
 
   get uid(): number | undefined {

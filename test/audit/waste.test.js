@@ -181,6 +181,22 @@ describe('pile-up', () => {
     expect(findings[0].fix).not.toContain('--respread');
   });
 
+  test('in more steps than a job keeps findings for is priced whole', async () => {
+    const node = await fakeNode({ config: 'audit.ignore = ["idle-cores"]' });
+    node.spawnTask({ ...BATCH, jobCpus: '0-3' });
+    for (const step of range(400)) {
+      const { pid, stepPath } = node.spawnTask({ step, jobCpus: '0-3' });
+      node.workers(pid, 4, { cpus: '0' });
+      await node.pass(30);
+      node.kernel.removeCgroup(stepPath);
+    }
+    const { usage, droppedFindings } = await ended(node);
+    expect([usage.lostCpuSeconds, droppedFindings]).toEqual([within(3 * 30 * 400), 144]);
+    expect(node.services.records.summaries()).toMatchObject([
+      { findings: [{ code: 'pile-up', lostCpuSeconds: expect.closeTo(usage.lostCpuSeconds) }] },
+    ]);
+  });
+
   test("blames OpenMP's pinning in unbound ranks", async () => {
     const node = await fakeNode();
     const { pid } = node.spawnTask({ name: 'hydra_pmi_proxy', jobCpus: '0-3' });
