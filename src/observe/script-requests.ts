@@ -1,3 +1,5 @@
+import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
+import type { JobPath } from '../slurm/cgroup-layout.ts';
 import { TaskEnvironment, type Environment } from '../slurm/task-environment.ts';
 import { clip } from '../text.ts';
 
@@ -30,9 +32,11 @@ export class ScriptRequests {
     }
   }
 
-  keepOnly(jobs: readonly { readonly path: string }[]): void {
+  /** A job may be newer than the last audit's list, so the kernel has the last word. */
+  dropEnded(listed: readonly JobPath[], cgroups: SlurmCgroups): void {
     for (const job of this.#jobs.keys()) {
-      if (!jobs.some(({ path }) => path === job)) this.#jobs.delete(job);
+      const exists = listed.some(({ path }) => path === job) || cgroups.inode(job) !== undefined;
+      if (!exists) this.#jobs.delete(job);
     }
   }
 }

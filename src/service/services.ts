@@ -53,7 +53,7 @@ export async function openServices(
         throttled.write('error', {}, { err }, 'cannot read the node');
       });
       const failures = await auditor.audit();
-      requests.keepOnly(observer.cgroups.jobs);
+      requests.dropEnded(observer.cgroups.jobs, node.view.cgroups);
       reporter.updateFlags();
       notifier.notifyOne();
       return failures;

@@ -1,7 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/collections.ts';
-import { ALICE, BOB, fakeNode } from '../support/fake-node.js';
+import { ScriptRequests } from '../../src/observe/script-requests.ts';
+import { ALICE, BASE, BOB, fakeNode } from '../support/fake-node.js';
 
 const WIRED = { 'slurm.conf': 'TaskPlugin=task/affinity\nTaskEpilog=/usr/bin/affinity-hook' };
 
@@ -107,6 +108,20 @@ describe('a request that bound nothing', () => {
       cpus: '1',
       told: [],
     });
+  });
+
+  test('is kept for a job that an audit has yet to list, until the job ends', async () => {
+    const node = await site();
+    const [requests, job] = [new ScriptRequests(), `${BASE}/job_1`];
+    const specAfterAnAudit = () => {
+      requests.dropEnded([], node.services.node.view.cgroups);
+      return requests.of(job)?.spec;
+    };
+    node.spawnTask({ step: 'batch' });
+    requests.note(job, asked('auto').env);
+    expect(specAfterAnAudit()).toBe('auto');
+    node.endJob();
+    expect(specAfterAnAudit()).toBeUndefined();
   });
 
   test.each([
