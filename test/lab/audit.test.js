@@ -129,4 +129,27 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     const mended = findings.find(({ code }) => code === 'node-line-mismatch').fix;
     expect(await overlaps(mended)).toEqual([]);
   });
+
+  test('a slurmd that still has an old node line writes wrong cpusets until it is restarted', async () => {
+    const old = 'NodeName=node1 NodeAddr=127.0.0.1 CPUs=8 RealMemory=1600';
+    await guest.restartSlurm({ lines: [old, 'SlurmdParameters=config_overrides'] });
+    await guest.run(`
+      cat /lab/.run/slurm.conf /etc/slurm/site.lines >/etc/slurm/slurm.conf
+      systemctl restart slurmctld`);
+    const findingsOfAJob = async () => {
+      const id = await guest.allocate('-n2');
+      await guest.start(`srun --jobid=${id} -n1 sh -c 'echo spinning; exec sleep 600'`);
+      await guest.run(`
+        scontrol -d show job ${id} | curl -sS -X PUT -H 'Content-Type: text/plain' --data-binary @- \\
+          --unix-socket /run/affinityd/api.sock localhost/v1/jobs/${id}
+        sleep 6`);
+      const { findings } = await guest.job(id);
+      await guest.cancelJobs();
+      return findings;
+    };
+    const [finding] = await findingsOfAJob();
+    expect(finding).toMatchObject({ code: 'cpuset-mismatch', severity: 'error' });
+    await guest.run(finding.fix);
+    expect(await findingsOfAJob()).toEqual([]);
+  });
 });

@@ -1,8 +1,12 @@
 // What reaches a user's own files. Each fault is staged, and then run again with its printed fix.
+import { once } from 'node:events';
 import { copyFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { range } from '../../src/collections.ts';
+import { CTL, execute } from '../support/programs.js';
+import { startPrometheus } from '../support/prometheus.js';
 import { as, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
@@ -12,6 +16,7 @@ const SETTINGS = [
   'audit.interval = 1',
   'audit.pile_up_after = 4',
 ];
+const TWO_NODE_JOB = 100;
 const spin = (seconds, program = 'omp-spin') => `timeout ${seconds} ${program} >/dev/null 2>&1`;
 
 describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
@@ -107,7 +112,7 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
 
   test('on two nodes, the first tells all and the second a line', async () => {
     await guest.configure([...SETTINGS, 'audit.ignore = ["idle-cores"]'].join('\n'));
-    await guest.startTwoNodes();
+    await guest.startTwoNodes(`FirstJobId=${TWO_NODE_JOB}`);
     const task = `sh -c 'OMP_NUM_THREADS=2 taskset -c $((2 * SLURM_NODEID)) ${spin(30)}; :'`;
     const output = await guest.sbatch('-N2 --ntasks-per-node=1 -c4', `srun ${task}`);
     expect(output.split('\n'), output).toEqual([
@@ -116,5 +121,34 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
       expect.stringContaining('pile-up'),
       expect.stringContaining('Next time'),
     ]);
+  });
+
+  test('and a login node gets the sum of both from Prometheus', async () => {
+    // The guest has no network, so its metrics are relayed.
+    const relay = createServer(async (_, response) => {
+      const metrics = 'curl -sS --unix-socket /run/affinityd/api.sock localhost/metrics';
+      response.end(`${await guest.run(metrics)}\n`);
+    }).listen(0, '127.0.0.1');
+    onTestFinished(() => relay.close());
+    await once(relay, 'listening');
+    const static_configs = [{ targets: [`127.0.0.1:${relay.address().port}`] }];
+    const scrape_configs = [{ job_name: 'affinityd', scrape_interval: '5s', static_configs }];
+    const { url, query } = await startPrometheus({ config: JSON.stringify({ scrape_configs }) });
+    const ends = `affinityd_job_end_timestamp_seconds{slurm_job="${TWO_NODE_JOB}"}`;
+    await expect.poll(() => query(ends)).toHaveLength(2);
+
+    const ask = async (...words) => {
+      const args = [CTL, ...words, '--prometheus', url, '--json'];
+      return JSON.parse((await execute(process.execPath, args)).stdout);
+    };
+    const job = await ask('job', String(TWO_NODE_JOB));
+    expect(job).toMatchObject({ state: 'ended', user: 'alice', findings: [{ code: 'pile-up' }] });
+    // For 30 s, each node held four CPUs and used one, where two threads wanted one each.
+    expect(job.allocatedCpuSeconds).toBeGreaterThan(2 * 4 * 30);
+    expect(job.lostCpuSeconds).toBeGreaterThan(0.8 * 2 * 30);
+    expect(job.lostCpuSeconds).toBeLessThan(1.2 * 2 * 30);
+    const { rows } = await ask('report', '--by', 'user');
+    expect(rows).toMatchObject([{ key: 'alice' }]);
+    expect(rows[0].lostCpuSeconds).toBeGreaterThanOrEqual(job.lostCpuSeconds);
   });
 });
