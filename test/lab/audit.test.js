@@ -41,9 +41,10 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     await expect
       .poll(() => guest.job(id))
       .toMatchObject({ running: false, findings: [{ code: 'pile-up' }] });
-    expect(await guest.run('journalctl -u affinityd -o cat')).toMatch(
-      /pile-up.*job ended with findings/,
-    );
+    // A read sees the end at once, and the next audit logs it.
+    await expect
+      .poll(() => guest.run('journalctl -u affinityd -o cat'))
+      .toMatch(/pile-up.*job ended with findings/);
   });
 
   test('OpenMP, MPI and a deliberate overcommit raise nothing', async () => {
