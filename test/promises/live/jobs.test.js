@@ -26,6 +26,10 @@ async function startJob(node) {
   await audits(node.daemon, 2);
   await widen(tasks.observe.pid);
   await expect.poll(() => findingsOf(node.daemon)).toMatchObject([{ code: 'drift' }]);
+  // A task's name is read again after its exec.
+  await expect
+    .poll(async () => JSON.stringify(await node.daemon.get('/v1/jobs/1')))
+    .not.toContain('"sh"');
   return tasks;
 }
 
@@ -100,10 +104,6 @@ describe.runIf(CAN_MAKE_CPUSETS && B)("the first release's hook", () => {
     await node.cgroups.remove(ended.jobPath);
     await expect.poll(() => node.daemon.get('/v1/jobs/2')).toMatchObject({ running: false });
     const tasks = await startJob(node);
-    // A task's name is read again after its exec.
-    await expect
-      .poll(async () => JSON.stringify(await node.daemon.get('/v1/jobs/1')))
-      .not.toContain('"sh"');
     const before = await Promise.all([1, 2].map((id) => node.daemon.get(`/v1/jobs/${id}`)));
     expect(before[0]).toMatchObject({ uid: 1234, steps: [{}, {}, {}] });
 
