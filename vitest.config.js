@@ -13,7 +13,7 @@ export default defineConfig({
           include: ['test/**/*.test.js'],
           exclude: [
             'test/lab/**',
-            'test/devices/real-gpu.test.js',
+            'test/node/real-gpu.test.js',
             'test/release/**',
             'test/promises/live/**',
           ],
@@ -32,7 +32,7 @@ export default defineConfig({
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
         },
       },
-      { test: { name: 'gpu', include: ['test/devices/real-gpu.test.js'], testTimeout: MINUTE } },
+      { test: { name: 'gpu', include: ['test/node/real-gpu.test.js'], testTimeout: MINUTE } },
       {
         test: {
           name: 'release',

@@ -1,10 +1,10 @@
 // Made-up nodes, with every file that `capture` takes from a current kernel.
-import { groupBy, range } from '../src/collections.ts';
-import { IdSet } from '../src/ids/id-set.ts';
+import { groupBy, range } from '../src/base/collections.ts';
+import { IdSet } from '../src/node/ids/id-set.ts';
 import { cpusOf, CPU_FOLDER, gpuFiles, nicFiles, NODE_FOLDER } from '../test/support/machines.js';
 import { pcieFiles, pciFiles, pciOf, sysfsMask } from '../test/support/machines.js';
 
-export { packArchive } from '../src/linux/archive.ts';
+export { packArchive } from '../src/node/linux/archive.ts';
 
 /** Bridges, memory controllers and the like, of which a two-socket server has about this many. */
 const OTHER_PCI_DEVICES = 180;

@@ -124,7 +124,7 @@ async function fences(rigs) {
 /** The planner has no program of its own, so each build's sources are bundled here. */
 async function plannerOf(rig) {
   const outfile = join(rig.folder, 'plan.mjs');
-  const contents = `export { plan } from './src/binding/plan.ts'; export { machine } from './test/support/machines.js';`;
+  const contents = `export { plan } from './src/planner/plan.ts'; export { machine } from './test/support/machines.js';`;
   buildSync({
     stdin: { contents, resolveDir: rig.build },
     bundle: true,

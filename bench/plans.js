@@ -6,9 +6,9 @@ import { compare } from './report.js';
 import { median } from './rig.js';
 
 const ENTRY = `
-  export { plan } from './src/binding/plan.ts';
-  export { reportPlan } from './src/findings/plan-report.ts';
-  export { withGpusOn } from './test/placement/gpu-machines.js';`;
+  export { plan } from './src/planner/plan.ts';
+  export { reportPlan } from './src/audit/report/plan-report.ts';
+  export { withGpusOn } from './test/planner/gpu-machines.js';`;
 
 const SMALL = { shape: '2x192x2', numa: 4, l3: 12, gpus: 16, tasks: 383 };
 const LARGE = { shape: '16x256x2', numa: 4, l3: 16, gpus: 64, tasks: 4095 };

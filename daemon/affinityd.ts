@@ -1,18 +1,18 @@
 #!/usr/bin/env node
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { serve } from '../src/api/server.ts';
-import { tcpAccess } from '../src/api/tcp-access.ts';
-import { requireSocketPath } from '../src/api/unix-socket.ts';
+import { serve } from '../src/serve/server.ts';
+import { tcpAccess } from '../src/serve/api/tcp-access.ts';
+import { requireSocketPath } from '../src/serve/api/unix-socket.ts';
 import { main } from '../src/cli/main.ts';
-import type { Config } from '../src/config.ts';
-import { SYSTEM_CLOCK } from '../src/linux/clock.ts';
-import { discoverHardware } from '../src/linux/hardware.ts';
-import { WatchedFiles } from '../src/linux/watched-files.ts';
-import { loadConfig } from '../src/node/config-file.ts';
-import { DEFAULT_CONFIG } from '../src/paths.ts';
-import { printable } from '../src/text.ts';
-import { VERSION } from '../src/version.ts';
+import type { Config } from '../src/settings/config.ts';
+import { SYSTEM_CLOCK } from '../src/base/clock.ts';
+import { discoverHardware } from '../src/node/linux/hardware.ts';
+import { WatchedFiles } from '../src/node/linux/watched-files.ts';
+import { loadConfig } from '../src/settings/config-file.ts';
+import { DEFAULT_CONFIG } from '../src/base/paths.ts';
+import { printable } from '../src/base/text.ts';
+import { VERSION } from '../src/base/version.ts';
 
 interface Options {
   readonly config?: string;

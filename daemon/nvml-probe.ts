@@ -1,6 +1,6 @@
-// The child of src/devices/nvml.ts.
+// The child of src/node/devices/nvml.ts.
 import { writeFileSync } from 'node:fs';
-import { addon } from '../src/linux/addon.ts';
+import { addon } from '../src/node/linux/addon.ts';
 
 const ANSWER_FD = 3;
 

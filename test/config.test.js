@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { ConfigSchema, parseConfig } from '../src/config.ts';
+import { ConfigSchema, parseConfig } from '../src/settings/config.ts';
 
 const EXAMPLE = readFileSync(new URL('../daemon/affinityd.toml', import.meta.url), 'utf8');
 

@@ -1,9 +1,9 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ConfigSchema, parseConfig } from '../src/config.ts';
-import { FINDING_CODES } from '../src/findings/finding.ts';
-import { PROBLEMS } from '../src/problem.ts';
+import { ConfigSchema, parseConfig } from '../src/settings/config.ts';
+import { FINDING_CODES } from '../src/base/finding.ts';
+import { PROBLEMS } from '../src/base/problem.ts';
 import { blocks, documentText, PAGES, shellBlocks } from './support/documents.js';
 import { CTL, execute, startDaemon } from './support/programs.js';
 import { scratch } from './support/scratch.js';

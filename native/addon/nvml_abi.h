@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of NVML's ABI that we use, so that building needs no CUDA. test/devices/nvml-abi.cc
+// The part of NVML's ABI that we use, so that building needs no CUDA. test/node/nvml-abi.cc
 // checks it against NVIDIA's own header.
 
 namespace nvml {

@@ -9,7 +9,7 @@
 #include "self.h"
 #include "task.h"
 
-// What the daemon reads of a job (src/findings/job-labels.ts and src/report/reporter.ts).
+// What the daemon reads of a job (src/jobs/model/labels.ts and src/audit/report/reporter.ts).
 static const char *const OF_JOBS[] = {
     "SLURM_JOB_USER",        "SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION",  "SLURM_ARRAY_JOB_ID",
     "SLURM_ARRAY_TASK_ID",   "SLURM_HET_JOB_ID",  "SLURM_HET_JOB_OFFSET", "SLURM_JOB_NUM_NODES",
@@ -25,7 +25,7 @@ void add_job_variables(struct text *json) {
   text_add(json, "}");
 }
 
-// The daemon makes these files (src/report/report-flags.ts).
+// The daemon makes these files (src/audit/report/report-flags.ts).
 static bool is_flagged(const struct daemon *daemon, const char *name) {
   char flag[256];
   snprintf(flag, sizeof flag, "%s.reports/%s", daemon->socket, name);

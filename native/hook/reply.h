@@ -1,4 +1,4 @@
-// The daemon's answer: HTTP around lines of directives (src/binding/directives.ts).
+// The daemon's answer: HTTP around lines of directives (src/bind/decide/directives.ts).
 #pragma once
 
 #include <stdbool.h>

@@ -8,7 +8,7 @@
 // What else we set in a bound task, as NAME=value words.
 #define EXPORTS_VARIABLE "AFFINITY_EXPORTED"
 
-// What the daemon reads (src/slurm/task-environment.ts). The rest stays with the user.
+// What the daemon reads (src/node/slurm/task-environment.ts). The rest stays with the user.
 static const char *const FORWARDED[] = {
     REQUEST_VARIABLE,
     ASKED_OF_SLURM_VARIABLE,
@@ -53,7 +53,7 @@ static const char *const FORWARDED[] = {
     "FI_TCP_IFACE",
 };
 
-// What it reads of a rank besides (src/slurm/rank.ts).
+// What it reads of a rank besides (src/node/slurm/rank.ts).
 static const char *const OF_RANKS[] = {
     "LOCAL_RANK",
     "LOCAL_WORLD_SIZE",

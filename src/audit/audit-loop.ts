@@ -1,7 +1,7 @@
-import { untilBeat, type Clock } from '../linux/clock.ts';
-import { messageOf } from '../problem.ts';
-import { Serial } from '../serial.ts';
-import type { ThrottledLog } from '../throttled-log.ts';
+import { untilBeat, type Clock } from '../base/clock.ts';
+import { messageOf } from '../base/problem.ts';
+import { Serial } from '../base/serial.ts';
+import type { ThrottledLog } from '../base/throttled-log.ts';
 
 /** How soon the first audit follows a job's arrival on an idle node. */
 const WAKE_MS = 200;

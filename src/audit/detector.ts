@@ -1,8 +1,8 @@
-import type { Config } from '../config.ts';
-import type { Repairs } from '../enforce/repair.ts';
-import type { Suspicion } from '../findings/finding-ledger.ts';
-import type { ObservedJob } from '../findings/observed.ts';
-import type { Snapshot } from '../observe/observer.ts';
+import type { Config } from '../settings/config.ts';
+import type { Repairs } from '../bind/hold/repair.ts';
+import type { Suspicion } from './findings/finding-ledger.ts';
+import type { ObservedJob } from '../jobs/model/observed.ts';
+import type { Snapshot } from '../jobs/snapshot/observer.ts';
 import { SLOW_BEAT_MS } from './pace.ts';
 import type { Reading } from './usage-meter.ts';
 

@@ -1,13 +1,13 @@
-import type { Suspicion } from '../findings/finding-ledger.ts';
+import type { Suspicion } from './findings/finding-ledger.ts';
 import {
   holdingOf,
   idleCoresFinding,
   idleCpus,
   isInteractive,
   isMostlyIdle,
-} from '../findings/idle-cores.ts';
-import type { Holding } from '../findings/idle-cores.ts';
-import { allocatedCpus, type ObservedJob } from '../findings/observed.ts';
+} from './findings/idle-cores.ts';
+import type { Holding } from './findings/idle-cores.ts';
+import { allocatedCpus, type ObservedJob } from '../jobs/model/observed.ts';
 import { PerSnapshot, type Detector, type Evidence, type Round } from './detector.ts';
 import { isActive } from './layout-detectors.ts';
 import { PerRun } from './per-run.ts';

@@ -4,10 +4,10 @@ import {
   imbalanceFinding,
   overlapFinding,
   overlaps,
-} from '../findings/allocation.ts';
-import { driftFinding } from '../findings/drift.ts';
-import type { Finding } from '../findings/finding.ts';
-import { gpuFarFindings, gpusSplitFinding } from '../findings/gpus.ts';
+} from './findings/allocation.ts';
+import { driftFinding } from './findings/drift.ts';
+import type { Finding } from '../base/finding.ts';
+import { gpuFarFindings, gpusSplitFinding } from './findings/gpus.ts';
 import {
   allocatedCpus,
   cpusOfGroups,
@@ -15,12 +15,12 @@ import {
   isRunning,
   rowsOf,
   tasksOf,
-} from '../findings/observed.ts';
-import type { ObservedJob } from '../findings/observed.ts';
-import { readStatus } from '../linux/procfs.ts';
-import type { NodeView } from '../node/live-node.ts';
-import { isScriptStep } from '../slurm/cgroup-layout.ts';
-import { coresWithin } from '../topology/topology.ts';
+} from '../jobs/model/observed.ts';
+import type { ObservedJob } from '../jobs/model/observed.ts';
+import { readStatus } from '../node/linux/procfs.ts';
+import type { NodeView } from '../node/live/live-node.ts';
+import { isScriptStep } from '../node/slurm/cgroup-layout.ts';
+import { coresWithin } from '../node/topology/topology.ts';
 import { PerSnapshot, type Detector, type Evidence, type Round } from './detector.ts';
 
 export function layoutDetectors(): Detector[] {

@@ -1,8 +1,8 @@
-import { tasksOf, type ObservedJob } from '../findings/observed.ts';
-import type { CpuSet } from '../ids/ids.ts';
-import { readProcessTimes } from '../linux/cpu-time.ts';
-import type { Kernel } from '../linux/kernel.ts';
-import { readCpuTimes, readDemand, saturatedBetween, type CpuTimes } from '../linux/sweep.ts';
+import { tasksOf, type ObservedJob } from '../jobs/model/observed.ts';
+import type { CpuSet } from '../node/ids/ids.ts';
+import { readProcessTimes } from '../node/linux/cpu-time.ts';
+import type { Kernel } from '../node/linux/kernel.ts';
+import { readCpuTimes, readDemand, saturatedBetween, type CpuTimes } from '../node/linux/sweep.ts';
 
 /** For each thread, the part of the time since `from` that it ran or waited to run. */
 export interface Demand {

@@ -1,11 +1,11 @@
-import type { Finding } from '../findings/finding.ts';
-import { NOTABLE_MIB, parseNumaMaps, remoteMemoryFinding } from '../findings/memory.ts';
-import { cpusOfGroups, type ObservedJob, type ObservedTask } from '../findings/observed.ts';
-import type { Kernel } from '../linux/kernel.ts';
-import { listThreads, readStatus } from '../linux/procfs.ts';
-import type { SlowReads } from '../linux/slow-reads.ts';
-import { isScriptStep } from '../slurm/cgroup-layout.ts';
-import { numaNodesOf, type Topology } from '../topology/topology.ts';
+import type { Finding } from '../base/finding.ts';
+import { NOTABLE_MIB, parseNumaMaps, remoteMemoryFinding } from './findings/memory.ts';
+import { cpusOfGroups, type ObservedJob, type ObservedTask } from '../jobs/model/observed.ts';
+import type { Kernel } from '../node/linux/kernel.ts';
+import { listThreads, readStatus } from '../node/linux/procfs.ts';
+import type { SlowReads } from '../node/linux/slow-reads.ts';
+import { isScriptStep } from '../node/slurm/cgroup-layout.ts';
+import { numaNodesOf, type Topology } from '../node/topology/topology.ts';
 import type { Detector, Round } from './detector.ts';
 import { PerRun } from './per-run.ts';
 

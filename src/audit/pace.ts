@@ -1,5 +1,5 @@
-import type { ObservedJob } from '../findings/observed.ts';
-import { hasPassedBeat, type Clock } from '../linux/clock.ts';
+import type { ObservedJob } from '../jobs/model/observed.ts';
+import { hasPassedBeat, type Clock } from '../base/clock.ts';
 import { PerRun } from './per-run.ts';
 import type { Reading } from './usage-meter.ts';
 

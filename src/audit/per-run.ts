@@ -1,4 +1,4 @@
-import type { ObservedJob } from '../findings/observed.ts';
+import type { ObservedJob } from '../jobs/model/observed.ts';
 
 type Run = Pick<ObservedJob, 'key' | 'inode'>;
 

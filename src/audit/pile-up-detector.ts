@@ -1,11 +1,11 @@
-import type { Suspicion } from '../findings/finding-ledger.ts';
-import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../findings/observed.ts';
-import { pileUpFinding } from '../findings/pile-up.ts';
-import { crowdedMasks, findPile, type Pile } from '../findings/pile.ts';
-import { IdSet } from '../ids/id-set.ts';
-import type { CpuSet } from '../ids/ids.ts';
-import type { Clock } from '../linux/clock.ts';
-import { coresWithin, type Topology } from '../topology/topology.ts';
+import type { Suspicion } from './findings/finding-ledger.ts';
+import { allocatedCpus, tasksOf, threadCount, type ObservedJob } from '../jobs/model/observed.ts';
+import { pileUpFinding } from './findings/pile-up.ts';
+import { crowdedMasks, findPile, type Pile } from './findings/pile.ts';
+import { IdSet } from '../node/ids/id-set.ts';
+import type { CpuSet } from '../node/ids/ids.ts';
+import type { Clock } from '../base/clock.ts';
+import { coresWithin, type Topology } from '../node/topology/topology.ts';
 import { isResting, PerSnapshot, type Detector, type Round } from './detector.ts';
 import type { LoadProbe } from './load-probe.ts';
 

@@ -1,9 +1,9 @@
-import { sum } from '../collections.ts';
-import { isRunning, tasksOf, type ObservedJob } from '../findings/observed.ts';
-import { readAgeSeconds, readProcessTimes, type ProcessTime } from '../linux/cpu-time.ts';
-import { parseIds, readStartTime } from '../linux/procfs.ts';
-import type { SlurmCgroups } from '../linux/slurm-cgroups.ts';
-import type { Snapshot } from '../observe/observer.ts';
+import { sum } from '../base/collections.ts';
+import { isRunning, tasksOf, type ObservedJob } from '../jobs/model/observed.ts';
+import { readAgeSeconds, readProcessTimes, type ProcessTime } from '../node/linux/cpu-time.ts';
+import { parseIds, readStartTime } from '../node/linux/procfs.ts';
+import type { SlurmCgroups } from '../node/linux/slurm-cgroups.ts';
+import type { Snapshot } from '../jobs/snapshot/observer.ts';
 import { PerRun } from './per-run.ts';
 
 /** Counting by process costs a read for each, so a large job is counted less often. */

@@ -1,8 +1,8 @@
-import type { SharedFinding } from '../checks/siblings.ts';
-import { cyclic, groupBy } from '../collections.ts';
-import { gravestFirst } from '../findings/finding.ts';
-import { compressHosts } from '../slurm/hostlist.ts';
-import { count, printable } from '../text.ts';
+import type { SharedFinding } from '../doctor/check/siblings.ts';
+import { cyclic, groupBy } from '../base/collections.ts';
+import { gravestFirst } from '../base/finding.ts';
+import { compressHosts } from '../node/slurm/hostlist.ts';
+import { count, printable } from '../base/text.ts';
 import { describeFindings } from './findings.ts';
 
 /** Where each node has a line of its own, one fault can be on thousands. */

@@ -1,6 +1,6 @@
 /** `affinityctl job`, answered by Prometheus. */
-import { findJob, type ClusterJob } from '../prometheus/cluster-job.ts';
-import { count, printable } from '../text.ts';
+import { findJob, type ClusterJob } from './prometheus/cluster-job.ts';
+import { count, printable } from '../base/text.ts';
 import { paint, SEVERITY_COLOURS } from './colour.ts';
 import { show, table, terminalWidth, wrap } from './output.ts';
 import { noData, openPrometheus, windowOf, type SiteOptions } from './site.ts';

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import type { Severity } from '../findings/finding.ts';
+import type { Severity } from '../base/finding.ts';
 
 export type Colour = 'red' | 'yellow' | 'cyan' | 'green' | 'magenta' | 'blue';
 

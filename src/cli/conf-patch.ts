@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, relative, resolve } from 'node:path';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
-import { groupBy } from '../collections.ts';
-import { ignoreGone } from '../linux/files.ts';
-import type { LineChange } from '../slurm/conf-draft.ts';
-import { rewrite } from '../slurm/conf-rewrite.ts';
+import { groupBy } from '../base/collections.ts';
+import { ignoreGone } from '../base/files.ts';
+import type { LineChange } from '../node/slurm/conf-draft.ts';
+import { rewrite } from '../node/slurm/conf-rewrite.ts';
 
 /** A patch must match a file byte for byte, so its text is handled as bytes, whatever they mean. */
 const BYTES = 'latin1';

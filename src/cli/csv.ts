@@ -1,4 +1,4 @@
-import { printable } from '../text.ts';
+import { printable } from '../base/text.ts';
 
 type Cell = string | number | null;
 

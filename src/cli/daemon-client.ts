@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { request, type IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { errnoOf } from '../linux/files.ts';
-import { DEFAULT_SOCKET } from '../paths.ts';
-import { Problem, PROBLEMS, type ProblemCode } from '../problem.ts';
+import { errnoOf } from '../base/files.ts';
+import { DEFAULT_SOCKET } from '../base/paths.ts';
+import { Problem, PROBLEMS, type ProblemCode } from '../base/problem.ts';
 import { deadlineOf } from './deadline.ts';
 
 const DEFAULT_TIMEOUT_S = 5;

@@ -1,7 +1,7 @@
-import type { NotChecked } from '../checks/not-checked.ts';
-import { hasErrors, type Finding } from '../findings/finding.ts';
-import { costOf } from '../findings/user-report.ts';
-import { printable } from '../text.ts';
+import type { NotChecked } from '../doctor/check/not-checked.ts';
+import { hasErrors, type Finding } from '../base/finding.ts';
+import { costOf } from '../audit/report/user-report.ts';
+import { printable } from '../base/text.ts';
 import { paint, SEVERITY_COLOURS } from './colour.ts';
 import { wrap } from './output.ts';
 

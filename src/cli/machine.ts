@@ -1,14 +1,14 @@
 import { existsSync } from 'node:fs';
-import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/discovery.ts';
-import type { SlurmSite, Sources } from '../node/discovery.ts';
-import { hostNames } from '../node/slurm-installation.ts';
-import { discoverHardware, type Hardware } from '../linux/hardware.ts';
-import { DEFAULT_CONFIG } from '../paths.ts';
-import { Problem } from '../problem.ts';
-import { Hostlist } from '../slurm/hostlist.ts';
-import { machineOf, type Machine } from '../slurm/machine.ts';
-import { quote } from '../text.ts';
-import type { DeviceReport } from '../topology/devices.ts';
+import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/live/discovery.ts';
+import type { SlurmSite, Sources } from '../node/live/discovery.ts';
+import { hostNames } from '../node/live/slurm-installation.ts';
+import { discoverHardware, type Hardware } from '../node/linux/hardware.ts';
+import { DEFAULT_CONFIG } from '../base/paths.ts';
+import { Problem } from '../base/problem.ts';
+import { Hostlist } from '../node/slurm/hostlist.ts';
+import { machineOf, type Machine } from '../node/slurm/machine.ts';
+import { quote } from '../base/text.ts';
+import type { DeviceReport } from '../node/topology/devices.ts';
 
 /** The machine that the options describe. */
 export async function loadMachine(
@@ -52,8 +52,8 @@ export async function loadSlurm(options: Sources): Promise<SlurmSite> {
 
 async function findDevices(hardware: Hardware, sources: Sources): Promise<DeviceReport[]> {
   const [{ readDevices }, { askNvml, usesNvml }] = await Promise.all([
-    import('../devices/discovery.ts'),
-    import('../devices/nvml.ts'),
+    import('../node/devices/discovery.ts'),
+    import('../node/devices/nvml.ts'),
   ]);
   const nvml = usesNvml(sources) ? [await askNvml(hardware, sources)] : [];
   return [...readDevices(hardware, sources), ...nvml];
@@ -64,7 +64,7 @@ export async function withSiteDefaults(options: Sources): Promise<Sources> {
   if (!isThisMachine(options)) return options;
   let configured: Sources = {};
   if (existsSync(DEFAULT_CONFIG)) {
-    const { loadConfig, sourcesIn } = await import('../node/config-file.ts');
+    const { loadConfig, sourcesIn } = await import('../settings/config-file.ts');
     configured = sourcesIn(await loadConfig());
   }
   return { ...configured, slurmConf: configured.slurmConf ?? (await findSlurmConf()), ...options };

@@ -1,6 +1,6 @@
 import { CommanderError, type Command } from 'commander';
-import { messageOf, Problem, PROBLEMS } from '../problem.ts';
-import { printable } from '../text.ts';
+import { messageOf, Problem, PROBLEMS } from '../base/problem.ts';
+import { printable } from '../base/text.ts';
 
 const BAD_USAGE = 2;
 

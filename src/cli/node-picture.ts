@@ -1,6 +1,6 @@
-import { cyclic } from '../collections.ts';
-import type { DrawnCore, Picture } from '../picture/picture.ts';
-import { printable } from '../text.ts';
+import { cyclic } from '../base/collections.ts';
+import type { DrawnCore, Picture } from '../serve/picture/picture.ts';
+import { printable } from '../base/text.ts';
 import { JOB_COLOURS, paint } from './colour.ts';
 import { table, visibleLength, wrap } from './output.ts';
 

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
-import { range } from '../collections.ts';
-import type { Picture } from '../picture/picture.ts';
+import { range } from '../base/collections.ts';
+import type { Picture } from '../serve/picture/picture.ts';
 
 export interface OutputOptions {
   readonly json?: boolean;
@@ -28,7 +28,9 @@ export async function showPicture(
   picture: () => Picture,
   lines: () => readonly string[],
 ): Promise<void> {
-  const svg = options.svg ? (await import('../picture/svg.ts')).drawSvg(picture()) : undefined;
+  const svg = options.svg
+    ? (await import('../serve/picture/svg.ts')).drawSvg(picture())
+    : undefined;
   show(options, result, svg ? () => [svg.text] : lines);
 }
 

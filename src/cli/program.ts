@@ -1,9 +1,9 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { MAX_TASKS } from '../placement/step.ts';
-import { MAX_ID } from '../ids/id-set.ts';
-import { GROUPINGS } from '../prometheus/groupings.ts';
-import { ID_KINDS } from '../slurm/translate.ts';
-import { VERSION } from '../version.ts';
+import { MAX_TASKS } from '../planner/placement/step.ts';
+import { MAX_ID } from '../node/ids/id-set.ts';
+import { GROUPINGS } from './prometheus/groupings.ts';
+import { ID_KINDS } from '../node/slurm/translate.ts';
+import { VERSION } from '../base/version.ts';
 
 type Handler = (options: never, operands: string[]) => Promise<void>;
 

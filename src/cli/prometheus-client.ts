@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { request as overHttp, type IncomingMessage } from 'node:http';
 import { request as overHttps } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { errnoOf } from '../linux/files.ts';
-import { messageOf, Problem } from '../problem.ts';
-import type { Ask, Sample } from '../prometheus/queries.ts';
-import { clip } from '../text.ts';
+import { errnoOf } from '../base/files.ts';
+import { messageOf, Problem } from '../base/problem.ts';
+import type { Ask, Sample } from './prometheus/queries.ts';
+import { clip } from '../base/text.ts';
 import { deadlineOf } from './deadline.ts';
 
 const DEFAULT_TIMEOUT_S = 30;

@@ -1,7 +1,7 @@
 /** What the commands that ask Prometheus share: where it is, and which time they ask about. */
-import { Problem } from '../problem.ts';
-import type { Window } from '../prometheus/queries.ts';
-import { quote } from '../text.ts';
+import { Problem } from '../base/problem.ts';
+import type { Window } from './prometheus/queries.ts';
+import { quote } from '../base/text.ts';
 import type { OutputOptions } from './output.ts';
 import { PrometheusClient } from './prometheus-client.ts';
 
@@ -16,7 +16,7 @@ export interface SiteOptions extends OutputOptions {
 const UNITS: Partial<Record<string, number>> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
 
 export async function configuredUrl({ config }: SiteOptions): Promise<string | undefined> {
-  const { loadConfig } = await import('../node/config-file.ts');
+  const { loadConfig } = await import('../settings/config-file.ts');
   return (await loadConfig(config)).report.prometheus;
 }
 

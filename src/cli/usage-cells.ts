@@ -1,5 +1,5 @@
 /** CPU time in the cells of a table. */
-import type { Seconds, Usage } from '../prometheus/runs.ts';
+import type { Seconds, Usage } from './prometheus/runs.ts';
 
 const HOUR = 3600;
 

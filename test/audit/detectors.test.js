@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { systemError } from '../support/fake-kernel.js';
 import { BASE, BOB, fakeNode } from '../support/fake-node.js';
 

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { History, KEPT_JOBS } from '../../src/audit/history.ts';
-import { range } from '../../src/collections.ts';
+import { History, KEPT_JOBS } from '../../src/jobs/runs/history.ts';
+import { range } from '../../src/base/collections.ts';
 import { ALICE, BOB, fakeNode, ROOT } from '../support/fake-node.js';
 import { scratch } from '../support/scratch.js';
 

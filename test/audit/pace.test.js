@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { BOB, fakeNode } from '../support/fake-node.js';
 
 const REMOTE = { anonymousMiB: 200, numaMaps: '7f00 default anon=1 N1=51200 kernelpagesize_kB=4' };

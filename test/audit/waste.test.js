@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { fakeNode } from '../support/fake-node.js';
 
 const BATCH = { step: 'batch' };

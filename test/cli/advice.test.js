@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { filesOf, kfdFiles, pciFiles } from '../support/machines.js';
 import { ctl, ctlJson, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';

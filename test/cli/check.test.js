@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { CPU_FOLDER, driFiles, pciFiles, pciOf } from '../support/machines.js';
 import { ctl, ctlJson } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';

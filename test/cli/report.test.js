@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { csvLine } from '../../src/cli/csv.ts';
-import { among } from '../../src/prometheus/queries.ts';
+import { among } from '../../src/cli/prometheus/queries.ts';
 import { ctl } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 

@@ -1,12 +1,12 @@
 // What check and conf say of a configuration, and where that disagrees with Slurm.
-import { checkNode, checkSite } from '../../src/checks/check.ts';
-import { proposeConf } from '../../src/checks/conf.ts';
-import { range, sum } from '../../src/collections.ts';
-import { readDevices } from '../../src/devices/discovery.ts';
-import { discoverSlurm } from '../../src/node/discovery.ts';
-import { rewrite } from '../../src/slurm/conf-rewrite.ts';
-import { machineOf } from '../../src/slurm/machine.ts';
-import { gpuCounts } from '../../src/slurm/node-resources.ts';
+import { checkNode, checkSite } from '../../src/doctor/check/check.ts';
+import { proposeConf } from '../../src/doctor/conf/conf.ts';
+import { range, sum } from '../../src/base/collections.ts';
+import { readDevices } from '../../src/node/devices/discovery.ts';
+import { discoverSlurm } from '../../src/node/live/discovery.ts';
+import { rewrite } from '../../src/node/slurm/conf-rewrite.ts';
+import { machineOf } from '../../src/node/slurm/machine.ts';
+import { gpuCounts } from '../../src/node/slurm/node-resources.ts';
 import { applyFix } from '../support/fixes.js';
 import { cpusOf, driFiles, gpuFiles, numaFiles, pciFiles, sysfsMask } from '../support/machines.js';
 import { sysfsOf, sysrootOf, topologyFrom } from '../support/machines.js';

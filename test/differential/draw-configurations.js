@@ -1,6 +1,6 @@
 // Configurations of the node n2, sound and damaged, drawn from a seed.
-import { range } from '../../src/collections.ts';
-import { REMOVED_SETTINGS } from '../../src/slurm/removed-settings.ts';
+import { range } from '../../src/base/collections.ts';
+import { REMOVED_SETTINGS } from '../../src/node/slurm/removed-settings.ts';
 import { dice } from './dice.js';
 
 /** The lab's guest. Each core is a NUMA node, and the kernel's numbers alternate between sockets. */

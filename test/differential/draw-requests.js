@@ -1,5 +1,5 @@
 // Sites and requests to sbatch, sound and damaged, drawn from a seed.
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { dice } from './dice.js';
 
 const REQUESTS_A_SITE = 100;

@@ -1,11 +1,11 @@
 // What fit says of a request, and where that disagrees with sbatch --test-only.
-import { capacityOf } from '../../src/checks/fit/capacity.ts';
-import { fit } from '../../src/checks/fit/fit.ts';
-import { siteOf } from '../../src/checks/fit/site.ts';
-import { discoverSlurm } from '../../src/node/discovery.ts';
-import { Problem } from '../../src/problem.ts';
-import { parseBatchScript } from '../../src/slurm/batch-script.ts';
-import { optionsInEnvironment, parseSbatchArguments } from '../../src/slurm/sbatch.ts';
+import { capacityOf } from '../../src/doctor/fit/capacity.ts';
+import { fit } from '../../src/doctor/fit/fit.ts';
+import { siteOf } from '../../src/doctor/fit/site.ts';
+import { discoverSlurm } from '../../src/node/live/discovery.ts';
+import { Problem } from '../../src/base/problem.ts';
+import { parseBatchScript } from '../../src/node/slurm/batch-script.ts';
+import { optionsInEnvironment, parseSbatchArguments } from '../../src/node/slurm/sbatch.ts';
 import { LETTERS, VARIABLES } from './draw-requests.js';
 
 /** Some requests crash the controller. */

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { applyIntent } from '../../src/enforce/apply.ts';
-import { mountedHierarchies } from '../../src/linux/cgroups.ts';
-import { LINUX } from '../../src/linux/kernel.ts';
-import { readStartTime } from '../../src/linux/procfs.ts';
+import { applyIntent } from '../../src/bind/hold/apply.ts';
+import { mountedHierarchies } from '../../src/node/linux/cgroups.ts';
+import { LINUX } from '../../src/node/linux/kernel.ts';
+import { readStartTime } from '../../src/node/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { ids } from '../support/machines.js';
 import { A, B, BOTH, cpusOfProcess, CTL, execute } from '../support/programs.js';

@@ -4,11 +4,11 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { applyIntent } from '../../src/enforce/apply.ts';
-import { mountedHierarchies } from '../../src/linux/cgroups.ts';
-import { FolderWatches } from '../../src/linux/folder-watches.ts';
-import { LINUX } from '../../src/linux/kernel.ts';
-import { readStartTime } from '../../src/linux/procfs.ts';
+import { applyIntent } from '../../src/bind/hold/apply.ts';
+import { mountedHierarchies } from '../../src/node/linux/cgroups.ts';
+import { FolderWatches } from '../../src/node/linux/folder-watches.ts';
+import { LINUX } from '../../src/node/linux/kernel.ts';
+import { readStartTime } from '../../src/node/linux/procfs.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { cpusOf, ids, sysfsOf } from '../support/machines.js';
 import {

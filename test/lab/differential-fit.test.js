@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { groupBy, range } from '../../src/collections.ts';
+import { groupBy, range } from '../../src/base/collections.ts';
 import { Answers, RECORDED } from '../differential/answers.js';
 import { drawSites } from '../differential/draw-requests.js';
 import { knownToDiffer } from '../differential/known.js';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { buildRevision, FIRST_RELEASE } from '../../scripts/build-revision.js';
-import { VERSION } from '../../src/version.ts';
+import { VERSION } from '../../src/base/version.ts';
 import { shellBlocks } from '../support/documents.js';
 import { examplesOn, expectShown } from '../support/examples.js';
 import { PROJECT } from '../support/programs.js';

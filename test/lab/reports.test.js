@@ -4,7 +4,7 @@ import { copyFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { CTL, execute } from '../support/programs.js';
 import { startPrometheus } from '../support/prometheus.js';
 import { as, useGuest } from './guest.js';

@@ -1,8 +1,8 @@
 // Runs drawn shapes under Slurm alone and then under binding.default = "auto", and compares.
 // SWEEP_SHAPES is their number for each release, and SWEEP_SEED chooses them.
 import { describe, expect, test } from 'vitest';
-import { groupBy, sum } from '../../src/collections.ts';
-import { IdSet } from '../../src/ids/id-set.ts';
+import { groupBy, sum } from '../../src/base/collections.ts';
+import { IdSet } from '../../src/node/ids/id-set.ts';
 import { as, shellQuote, useGuest } from './guest.js';
 import { drawJobs } from './shapes.js';
 import { RELEASES } from './targets.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { SEEDED } from '../support/machines.js';
 import { B, BOTH, cpusOfProcess } from '../support/programs.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { range } from '../../src/collections.ts';
+import { range } from '../../src/base/collections.ts';
 import { CAN_MAKE_CPUSETS, SlurmLikeCgroups } from '../support/cgroups.js';
 import { A, B, execute, start } from '../support/programs.js';
 import { slurmLikeNode } from '../support/slurm-like-node.js';

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { Metrics } from '../../src/api/metrics.ts';
+import { Metrics } from '../../src/serve/metrics/metrics.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { examplesOn, expectShown } from '../support/examples.js';
 import { fakeNode } from '../support/fake-node.js';

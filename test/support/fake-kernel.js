@@ -1,8 +1,8 @@
-// Processes, threads and a cgroup v2 tree in memory, behind the port of src/linux/kernel.ts.
+// Processes, threads and a cgroup v2 tree in memory, behind the port of src/node/linux/kernel.ts.
 import { constants } from 'node:os';
 import { basename, dirname } from 'node:path';
-import { groupBy, sum } from '../../src/collections.ts';
-import { IdSet } from '../../src/ids/id-set.ts';
+import { groupBy, sum } from '../../src/base/collections.ts';
+import { IdSet } from '../../src/node/ids/id-set.ts';
 import { FakeClock } from './fake-clock.js';
 
 const MOUNT = '/sys/fs/cgroup';

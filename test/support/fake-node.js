@@ -2,9 +2,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { range } from '../../src/collections.ts';
-import { parseConfig } from '../../src/config.ts';
-import { openServices } from '../../src/service/services.ts';
+import { range } from '../../src/base/collections.ts';
+import { parseConfig } from '../../src/settings/config.ts';
+import { openServices } from '../../src/serve/service/services.ts';
 import { FakeKernel } from './fake-kernel.js';
 import { cpusOf, filesOf } from './machines.js';
 import { scratch } from './scratch.js';

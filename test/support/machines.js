@@ -1,15 +1,15 @@
 // Made-up machines, as the files that a kernel would show for them.
 import fc from 'fast-check';
-import { groupBy, range } from '../../src/collections.ts';
-import { readDevices } from '../../src/devices/discovery.ts';
-import { IdSet } from '../../src/ids/id-set.ts';
-import { readSysfsTopology } from '../../src/linux/sysfs-topology.ts';
-import { MemorySysroot } from '../../src/linux/sysroot.ts';
-import { parseSettings, wordsOf } from '../../src/slurm/conf-syntax.ts';
-import { gresOfNode } from '../../src/slurm/gres-conf.ts';
-import { machineOf } from '../../src/slurm/machine.ts';
-import { resolveNodeLine } from '../../src/slurm/node-line.ts';
-import { SlurmVersion } from '../../src/slurm/version.ts';
+import { groupBy, range } from '../../src/base/collections.ts';
+import { readDevices } from '../../src/node/devices/discovery.ts';
+import { IdSet } from '../../src/node/ids/id-set.ts';
+import { readSysfsTopology } from '../../src/node/linux/sysfs-topology.ts';
+import { MemorySysroot } from '../../src/node/linux/sysroot.ts';
+import { parseSettings, wordsOf } from '../../src/node/slurm/conf-syntax.ts';
+import { gresOfNode } from '../../src/node/slurm/gres-conf.ts';
+import { machineOf } from '../../src/node/slurm/machine.ts';
+import { resolveNodeLine } from '../../src/node/slurm/node-line.ts';
+import { SlurmVersion } from '../../src/node/slurm/version.ts';
 
 export const CPU_FOLDER = 'sys/devices/system/cpu';
 export const NODE_FOLDER = 'sys/devices/system/node';

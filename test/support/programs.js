@@ -7,7 +7,7 @@ import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { IdSet } from '../../src/ids/id-set.ts';
+import { IdSet } from '../../src/node/ids/id-set.ts';
 import { scratch } from './scratch.js';
 
 export const PROJECT = join(import.meta.dirname, '../..');

@@ -1,4 +1,4 @@
-import { shellWord } from '../../src/text.ts';
+import { shellWord } from '../../src/base/text.ts';
 
 /**
  * A shell script that does what the output of `affinityctl setup` says, as a person would: it goes

@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
-import { packArchive } from '../../linux/archive.ts';
-import { captureFiles } from '../../node/capture.ts';
-import { openSysroot } from '../../linux/hardware.ts';
-import { errnoOf } from '../../linux/files.ts';
-import { messageOf, Problem } from '../../problem.ts';
-import { printable } from '../../text.ts';
+import { packArchive } from '../../node/linux/archive.ts';
+import { captureFiles } from '../../node/live/capture.ts';
+import { openSysroot } from '../../node/linux/hardware.ts';
+import { errnoOf } from '../../base/files.ts';
+import { messageOf, Problem } from '../../base/problem.ts';
+import { printable } from '../../base/text.ts';
 import { show, type OutputOptions } from '../output.ts';
 
 interface Options extends OutputOptions {

@@ -1,10 +1,10 @@
-import type { NotCheckedNodes } from '../../checks/cluster.ts';
-import { checkCluster, type ClusterVerdict } from '../../cluster/check-cluster.ts';
-import { groupBy } from '../../collections.ts';
-import { findSlurmConf, type Sources } from '../../node/discovery.ts';
-import { Problem, PROBLEMS } from '../../problem.ts';
-import { compressHosts } from '../../slurm/hostlist.ts';
-import { count, printable, quote } from '../../text.ts';
+import type { NotCheckedNodes } from '../../doctor/cluster/cluster.ts';
+import { checkCluster, type ClusterVerdict } from '../../doctor/cluster/check-cluster.ts';
+import { groupBy } from '../../base/collections.ts';
+import { findSlurmConf, type Sources } from '../../node/live/discovery.ts';
+import { Problem, PROBLEMS } from '../../base/problem.ts';
+import { compressHosts } from '../../node/slurm/hostlist.ts';
+import { count, printable, quote } from '../../base/text.ts';
 import { describeSharedFindings } from '../cluster-findings.ts';
 import { describeNotChecked } from '../findings.ts';
 import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';

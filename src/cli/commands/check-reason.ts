@@ -1,7 +1,7 @@
-import { checkNode } from '../../checks/check.ts';
-import { drainReason } from '../../checks/drain-reason.ts';
-import type { Sources } from '../../node/discovery.ts';
-import { Problem } from '../../problem.ts';
+import { checkNode } from '../../doctor/check/check.ts';
+import { drainReason } from '../../doctor/check/drain-reason.ts';
+import type { Sources } from '../../node/live/discovery.ts';
+import { Problem } from '../../base/problem.ts';
 import { loadNodeToJudge, withSiteDefaults } from '../machine.ts';
 import { show, type OutputOptions } from '../output.ts';
 

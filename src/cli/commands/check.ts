@@ -1,8 +1,8 @@
-import { check } from '../../checks/check.ts';
-import { GPUS, notCheckedOn } from '../../checks/not-checked.ts';
-import { readWiring } from '../../node/wiring.ts';
-import { Problem } from '../../problem.ts';
-import { count, printable } from '../../text.ts';
+import { check } from '../../doctor/check/check.ts';
+import { GPUS, notCheckedOn } from '../../doctor/check/not-checked.ts';
+import { readWiring } from '../../node/live/read-wiring.ts';
+import { Problem } from '../../base/problem.ts';
+import { count, printable } from '../../base/text.ts';
 import { describeFindings, describeNotChecked, exitByFindings } from '../findings.ts';
 import { loadNodeToJudge, withSiteDefaults } from '../machine.ts';
 import { show, terminalWidth, wrap } from '../output.ts';

@@ -1,4 +1,4 @@
-import { Problem } from '../../problem.ts';
+import { Problem } from '../../base/problem.ts';
 import type { SiteOptions } from '../site.ts';
 import { run as showLocalJob } from './job.ts';
 

@@ -1,6 +1,6 @@
-import type { JobReport } from '../../findings/job-report.ts';
-import { cpuTime } from '../../findings/user-report.ts';
-import { printable } from '../../text.ts';
+import type { JobReport } from '../../jobs/model/run.ts';
+import { cpuTime } from '../../audit/report/user-report.ts';
+import { printable } from '../../base/text.ts';
 import { askDaemon } from '../daemon-client.ts';
 import { show, table, type OutputOptions } from '../output.ts';
 

@@ -1,8 +1,8 @@
-import { Problem } from '../../problem.ts';
-import type { Grouping } from '../../prometheus/groupings.ts';
-import { rank, runsIn, UNKNOWN_KEY, type Row } from '../../prometheus/ranking.ts';
-import { totalOf, type Run } from '../../prometheus/runs.ts';
-import { count, printable } from '../../text.ts';
+import { Problem } from '../../base/problem.ts';
+import type { Grouping } from '../prometheus/groupings.ts';
+import { rank, runsIn, UNKNOWN_KEY, type Row } from '../prometheus/ranking.ts';
+import { totalOf, type Run } from '../prometheus/runs.ts';
+import { count, printable } from '../../base/text.ts';
 import { csvLine } from '../csv.ts';
 import { show, table } from '../output.ts';
 import { describeWindow, noData, openPrometheus, windowOf, type SiteOptions } from '../site.ts';

@@ -1,11 +1,11 @@
-import { formatDirectives } from '../../binding/directives.ts';
-import { LEFT_ALONE, type Outcome } from '../../binding/outcome.ts';
-import { isOff, parseSpec } from '../../binding/spec.ts';
-import { range } from '../../collections.ts';
-import type { BindRequest } from '../../launch/launch-facts.ts';
-import { GatedTask } from '../../linux/gated-task.ts';
-import { NIC_VARIABLES } from '../../placement/nics.ts';
-import { Problem, unlessProblem } from '../../problem.ts';
+import { formatDirectives } from '../../bind/decide/directives.ts';
+import { LEFT_ALONE, type Outcome } from '../../bind/decide/outcome.ts';
+import { isOff, parseSpec } from '../../planner/spec.ts';
+import { range } from '../../base/collections.ts';
+import type { BindRequest } from '../../bind/launch/launch-facts.ts';
+import { GatedTask } from '../../node/linux/gated-task.ts';
+import { NIC_VARIABLES } from '../../planner/placement/nics.ts';
+import { Problem, unlessProblem } from '../../base/problem.ts';
 import { askDaemon } from '../daemon-client.ts';
 import type { OutputOptions } from '../output.ts';
 
@@ -95,7 +95,7 @@ async function chooseBinder(spec: string): Promise<Bind> {
     if (unlessProblem(() => parseSpec(spec))?.flags.has('strict')) {
       throw new Problem('cannot-hold', `the request is strict, and we ${error.message}`);
     }
-    const { bindInProcess } = await import('../../service/in-process.ts');
+    const { bindInProcess } = await import('../../serve/service/in-process.ts');
     const bind = await bindInProcess();
     // Only a daemon knows the intent of the task that we run in, but that task was told.
     const { AFFINITY_CPUS: enclosing } = process.env;

@@ -1,8 +1,8 @@
-import { proposeSetup, type Setup } from '../../checks/setup.ts';
-import { discoverSlurm, type Sources } from '../../node/discovery.ts';
-import { readWiring } from '../../node/wiring.ts';
-import { Problem } from '../../problem.ts';
-import { printable } from '../../text.ts';
+import { proposeSetup, type Setup } from '../../doctor/setup/setup.ts';
+import { discoverSlurm, type Sources } from '../../node/live/discovery.ts';
+import { readWiring } from '../../node/live/read-wiring.ts';
+import { Problem } from '../../base/problem.ts';
+import { printable } from '../../base/text.ts';
 import { withSiteDefaults } from '../machine.ts';
 import { show, terminalWidth, wrap, type OutputOptions } from '../output.ts';
 

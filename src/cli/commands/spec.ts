@@ -1,4 +1,4 @@
-import { formatSpec, parseSpec } from '../../binding/spec.ts';
+import { formatSpec, parseSpec } from '../../planner/spec.ts';
 import { show, type OutputOptions } from '../output.ts';
 
 export function run(options: OutputOptions, [text = '']: string[]): Promise<void> {

@@ -1,6 +1,6 @@
-import type { Sources } from '../../node/discovery.ts';
-import { pictureOf } from '../../picture/picture.ts';
-import { reportTopology } from '../../slurm/topology-report.ts';
+import type { Sources } from '../../node/live/discovery.ts';
+import { pictureOf } from '../../serve/picture/picture.ts';
+import { reportTopology } from '../../node/slurm/topology-report.ts';
 import { loadMachine } from '../machine.ts';
 import { drawNode } from '../node-picture.ts';
 import { showPicture, terminalWidth, type PictureOptions } from '../output.ts';

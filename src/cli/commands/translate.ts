@@ -1,5 +1,5 @@
-import type { Sources } from '../../node/discovery.ts';
-import { translate, type IdKind } from '../../slurm/translate.ts';
+import type { Sources } from '../../node/live/discovery.ts';
+import { translate, type IdKind } from '../../node/slurm/translate.ts';
 import { loadMachine } from '../machine.ts';
 import { show, type OutputOptions } from '../output.ts';
 

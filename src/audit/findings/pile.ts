@@ -1,0 +1,112 @@
+/** Whether a job's threads are piled up, and where they could go. */
+import { groupBy, sum } from '../../base/collections.ts';
+import { IdSet } from '../../node/ids/id-set.ts';
+import type { CpuSet } from '../../node/ids/ids.ts';
+import { coresWithin, localMemory, type Topology } from '../../node/topology/topology.ts';
+import { allocatedCpus, threadCount } from '../../jobs/model/observed.ts';
+import type {
+  ObservedJob,
+  ObservedStep,
+  ObservedTask,
+  ThreadGroup,
+} from '../../jobs/model/observed.ts';
+
+/** A thread is busy if it runs, or waits for a CPU, this much of the time. */
+const BUSY = 0.5;
+/** A pile must want this many more CPUs than it has. Two half-busy threads share one well. */
+const EXCESS = 0.5;
+
+export interface BusyThread {
+  readonly tid: number;
+  readonly cpus: CpuSet;
+  readonly task: ObservedTask;
+  readonly step: ObservedStep;
+}
+
+/** Busy threads that outnumber their CPUs while whole cores of the job have nothing to do. */
+export interface Pile {
+  readonly threads: readonly BusyThread[];
+  readonly cpus: CpuSet;
+  readonly idle: CpuSet;
+  /** How many more CPUs they would keep busy if they were spread out. */
+  readonly lostCpus: number;
+}
+
+/** Masks with more threads than CPUs. Most of those threads may be asleep; this is only a lead. */
+export function crowdedMasks(groups: readonly ThreadGroup[], jobCpus: CpuSet): CpuSet[] {
+  const narrow = groups.filter((group) => !group.cpus.contains(jobCpus));
+  const masks = [...groupBy(narrow, (group) => String(group.cpus)).values()].map((same) => ({
+    cpus: same[0]?.cpus ?? jobCpus,
+    threads: threadCount(same),
+  }));
+  const within = (cpus: CpuSet) =>
+    sum(masks.map((mask) => (cpus.contains(mask.cpus) ? mask.threads : 0)));
+  return masks
+    .filter(
+      ({ cpus, threads }) => threads > cpus.size || (cpus.size > 1 && within(cpus) > cpus.size),
+    )
+    .map(({ cpus }) => cpus);
+}
+
+/** `demand` is, for each thread, the part of the time that it ran or waited to run. */
+export function findPile(
+  topology: Topology,
+  job: ObservedJob,
+  jobCpus: CpuSet,
+  demand: ReadonlyMap<number, number>,
+): Pile | undefined {
+  const demandOf = (tid: number) => Math.min(demand.get(tid) ?? 0, 1);
+  const busy = job.steps.flatMap((step) =>
+    step.tasks.flatMap((task) =>
+      task.groups.flatMap(({ cpus, tids }) =>
+        tids.filter((tid) => demandOf(tid) >= BUSY).map((tid) => ({ tid, cpus, task, step })),
+      ),
+    ),
+  );
+  const masks = new Map(busy.map(({ cpus }) => [String(cpus), cpus])).values();
+  const piled = new Set(
+    [...masks].flatMap((mask) => {
+      const inside = busy.filter((thread) => mask.contains(thread.cpus));
+      const overfull = sum(inside.map(({ tid }) => demandOf(tid))) >= mask.size + EXCESS;
+      return overfull && !isDeliberate(inside) ? inside : [];
+    }),
+  );
+  if (piled.size === 0) return undefined;
+
+  const cpus = IdSet.union([...piled].map((thread) => thread.cpus));
+  const idle = coresWithin(topology, jobCpus).filter((core) => !core.overlaps(cpus));
+  // Each of the other busy threads needs a core; the most confined choose first.
+  for (const thread of busy
+    .filter((t) => !piled.has(t))
+    .sort((a, b) => a.cpus.size - b.cpus.size)) {
+    const index = idle.findIndex((core) => core.overlaps(thread.cpus));
+    if (index >= 0) idle.splice(index, 1);
+  }
+  if (idle.length === 0) return undefined;
+  const room: CpuSet = IdSet.union(idle);
+  const wanted = sum([...piled].map(({ tid }) => demandOf(tid)));
+  return {
+    threads: [...piled],
+    cpus,
+    idle: room,
+    lostCpus: Math.max(0, Math.min(wanted - cpus.size, room.size)),
+  };
+}
+
+/** Tasks of one step, a busy thread each, exactly where they were put: someone asked for that. */
+function isDeliberate(threads: readonly BusyThread[]): boolean {
+  const onePerTask = new Set(threads.map((thread) => thread.task)).size === threads.length;
+  const oneStep = new Set(threads.map((thread) => thread.step)).size === 1;
+  const asPlaced = ({ cpus, task, step }: BusyThread) =>
+    (task.intent?.cpus ?? allocatedCpus(step))?.equals(cpus) ?? false;
+  return onePerTask && oneStep && threads.every(asPlaced);
+}
+
+/** The idle CPUs that the piled threads could reach without leaving their step or their memory. */
+export function roomFor(topology: Topology, { threads, idle }: Pile, step: ObservedStep): CpuSet {
+  const tasks = new Set(threads.filter((thread) => thread.step === step).map(({ task }) => task));
+  const own = tasks.size > 0 ? allocatedCpus(step)?.intersect(idle) : undefined;
+  const keepsMemoryLocal = (core: CpuSet) =>
+    [...tasks].every((task) => task.intent?.memory?.contains(localMemory(topology, core)) ?? true);
+  return IdSet.union(own ? coresWithin(topology, own).filter(keepsMemoryLocal) : []);
+}

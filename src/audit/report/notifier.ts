@@ -1,0 +1,46 @@
+import type { JobRecords } from '../../jobs/runs/runs.ts';
+import type { Config } from '../../settings/config.ts';
+import { costOf } from './user-report.ts';
+import type { Clock } from '../../base/clock.ts';
+import { messageOf } from '../../base/problem.ts';
+import type { ThrottledLog } from '../../base/throttled-log.ts';
+
+/** Each is a call to slurmctld, which all nodes share. */
+const EVERY_MS = 60_000;
+
+interface Parts {
+  readonly clock: Clock;
+  readonly records: JobRecords;
+  readonly config: () => Config;
+  readonly throttled: ThrottledLog;
+  readonly notifyJob: (job: string, text: string) => Promise<void>;
+}
+
+/** Warns long batch jobs while they run. Only the node with the script does, once for each code. */
+export class Notifier {
+  #nextAt = -Infinity;
+
+  constructor(private readonly parts: Parts) {}
+
+  /** After each audit. It does not wait for slurmctld. */
+  notifyOne(): void {
+    const { clock, records, config, throttled, notifyJob } = this.parts;
+    const { notify, notify_after: seconds } = config().report;
+    if (!notify || clock.now() < this.#nextAt) return;
+    for (const record of records.all) {
+      const { id, key, steps } = record.job;
+      const script = steps.find(({ name }) => name === 'batch')?.tasks[0];
+      const finding = record.findings.find(
+        ({ code, severity }) => severity !== 'info' && !record.wasNotifiedOf(code),
+      );
+      if (!script || script.wantsNoReport || !finding || record.ageSeconds < seconds) continue;
+      this.#nextAt = clock.now() + EVERY_MS;
+      records.markNotified(key, finding.code);
+      const text = `affinityd: ${finding.code}${costOf(finding)}: ${finding.message} Fix: ${finding.fix}`;
+      notifyJob(id, text).catch((error: unknown) => {
+        throttled.write('warn', { job: id }, { cause: messageOf(error) }, 'cannot notify the job');
+      });
+      return;
+    }
+  }
+}

@@ -1,0 +1,31 @@
+import { printable } from '../../base/text.ts';
+import type { Instructions } from './outcome.ts';
+
+/**
+ * The lines that the C client obeys (native/hook/reply.c). `export`, `unset` and `print` mean
+ * what they mean in a TaskProlog's output.
+ */
+export function formatDirectives(instructions: Instructions): string {
+  const { export: variables, unset, messages, memory, preferredMemory } = instructions;
+  return linesOf([
+    ...Object.entries(variables).map(([name, value]) => `export ${name}=${value}`),
+    ...unset.map((name) => `unset ${name}`),
+    ...(memory === undefined ? [] : [`membind ${memory}`]),
+    ...(preferredMemory === undefined ? [] : [`memprefer ${preferredMemory}`]),
+    ...messages.map(print),
+  ]);
+}
+
+/** Tells the client to show the refusal and fail the task. */
+export function formatRefusal(lines: readonly string[]): string {
+  return linesOf([...lines.map(print), 'fail']);
+}
+
+function print(message: string): string {
+  return `print affinityd: ${message}`;
+}
+
+/** A line feed in a value must not start a directive. */
+function linesOf(lines: readonly string[]): string {
+  return lines.map((line) => `${printable(line)}\n`).join('');
+}

@@ -1,0 +1,126 @@
+import type { Lineage, RankLineage } from '../launch/rank-lineage.ts';
+import type { Kernel } from '../../node/linux/kernel.ts';
+import { isAlive, readStartTime, readStatus, type ProcessId } from '../../node/linux/procfs.ts';
+import type { SlowReads } from '../../node/linux/slow-reads.ts';
+import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
+import { claimsIn } from '../../node/slurm/rank.ts';
+import type { Environment } from '../../node/slurm/task-environment.ts';
+import type { ThrottledLog } from '../../base/throttled-log.ts';
+import { NewIds } from './new-ids.ts';
+import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
+
+/** A process may be seen between its fork and its exec, or be a script that sets the variables. */
+const LOOK_AGAIN_MS = [400, 5000];
+
+/** A process in a job that its launcher started as a rank. Its number has not been checked. */
+export interface FoundRank extends ProcessId {
+  readonly uid: number;
+  readonly step: string;
+  readonly lineage: Lineage;
+  readonly variables: Environment;
+}
+
+interface Parts {
+  readonly kernel: Kernel;
+  readonly slowReads: SlowReads;
+  readonly lineage: RankLineage;
+  readonly requests: ScriptRequests;
+  readonly log: ThrottledLog;
+  /** With the path of a job that has a new process or thread. */
+  readonly onBirth: (job: string) => void;
+  /** Says whether anyone has asked for the rank to be bound. */
+  readonly onFound: (rank: FoundRank) => Promise<boolean>;
+}
+
+/**
+ * Finds the ranks among new processes. It costs one read while the node starts none, and otherwise
+ * grows with how many it starts, not with how many run.
+ */
+export class RankWatch {
+  /** Grows whenever a rank is found. */
+  revision = 0;
+  readonly #ranks = new Map<number, FoundRank>();
+  readonly #newIds: NewIds;
+  #isClosed = false;
+
+  constructor(private readonly parts: Parts) {
+    this.#newIds = new NewIds(parts.kernel);
+  }
+
+  all(): FoundRank[] {
+    return [...this.#ranks.values()];
+  }
+
+  /** Drops the ranks that have ended, among those of which no thread was found. */
+  forgetEnded(running: ReadonlySet<number>): void {
+    for (const rank of this.#ranks.values()) {
+      if (!running.has(rank.pid) && !isAlive(this.parts.kernel, rank)) this.#ranks.delete(rank.pid);
+    }
+  }
+
+  /** The variables are read in the background, so that no user can hold up the search. */
+  async scan(cgroups: SlurmCgroups): Promise<void> {
+    const { kernel } = this.parts;
+    const births = this.#newIds.look(cgroups);
+    if (!births) return;
+    const listed = births.isComplete ? [] : kernel.subfolders('/proc').map(Number);
+    const others = listed.filter((pid) => pid > 0 && births.isNew(pid));
+    for (const pid of new Set([...others, ...births.underSlurm])) {
+      if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
+      const step = cgroups.locate(pid)?.step;
+      if (step) this.parts.onBirth(step.job.path);
+      const status = step && readStatus(kernel, pid);
+      // A task's parent is slurmstepd, which is no launcher of ours.
+      if (
+        !step ||
+        status?.pid !== pid ||
+        readStatus(kernel, status.parent)?.name === 'slurmstepd'
+      ) {
+        continue;
+      }
+      const startTime = readStartTime(kernel, pid);
+      if (startTime !== undefined) this.#look(cgroups, { pid, startTime }, step.path, 0);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+  }
+
+  #look(cgroups: SlurmCgroups, process: ProcessId, step: string, looks: number): void {
+    const { kernel, log } = this.parts;
+    const delayMs = LOOK_AGAIN_MS[looks];
+    this.#examine(cgroups, process, step).then(
+      (isSettled) => {
+        if (isSettled || delayMs === undefined) return;
+        kernel.clock.after(delayMs, () => {
+          this.#look(cgroups, process, step, looks + 1);
+        });
+      },
+      (err: unknown) => {
+        log.write('error', { step }, { err }, 'cannot look for ranks');
+      },
+    );
+  }
+
+  /** True where it is a rank, or has ended. */
+  async #examine(cgroups: SlurmCgroups, process: ProcessId, step: string): Promise<boolean> {
+    const { kernel, slowReads, onFound } = this.parts;
+    const { pid } = process;
+    const status = !this.#isClosed && isAlive(kernel, process) && readStatus(kernel, pid);
+    if (!status) return true;
+    const { uid } = status;
+    const variables = await slowReads.variables(uid, pid);
+    const { job, name } = cgroups.layout.stepOf(step) ?? {};
+    if (variables && job && name === 'batch') this.parts.requests.note(job.path, variables);
+    if (!variables || claimsIn(variables).length === 0) return false;
+    const lineage = await this.parts.lineage.trace(cgroups, status, step, variables);
+    if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
+    const rank = { ...process, uid, step, lineage, variables };
+    this.#ranks.set(pid, rank);
+    this.revision++;
+    const isTakenUp = await onFound(rank);
+    if (job && !isTakenUp) this.parts.requests.note(job.path, variables, true);
+    return true;
+  }
+}

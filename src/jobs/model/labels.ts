@@ -1,0 +1,35 @@
+import { Type, type Static } from '@sinclair/typebox';
+import type { Environment } from '../../node/slurm/task-environment.ts';
+
+const Label = Type.Optional(Type.String({ maxLength: 64 }));
+
+/** What Slurm calls a job and its owner. */
+export const LabelsSchema = Type.Object({
+  squeueId: Type.Optional(
+    Type.String({
+      pattern: '^\\d{1,10}[_+]\\d{1,10}$',
+      description: 'Of an array task or a component',
+    }),
+  ),
+  user: Label,
+  account: Label,
+  partition: Label,
+});
+
+export type Labels = Static<typeof LabelsSchema>;
+
+/** From a Prolog's variables, or a task's. Only those that are there. */
+export function labelsIn(variables: Environment): Labels {
+  const joined = (first = '', mark: string, second = '') =>
+    /^\d{1,10}$/.test(first) && /^\d{1,10}$/.test(second) ? first + mark + second : undefined;
+  const name = (text = '') => (/^\P{C}{1,64}$/u.test(text) && text.length <= 64 ? text : undefined);
+  const labels = {
+    squeueId:
+      joined(variables.SLURM_ARRAY_JOB_ID, '_', variables.SLURM_ARRAY_TASK_ID) ??
+      joined(variables.SLURM_HET_JOB_ID, '+', variables.SLURM_HET_JOB_OFFSET),
+    user: name(variables.SLURM_JOB_USER),
+    account: name(variables.SLURM_JOB_ACCOUNT),
+    partition: name(variables.SLURM_JOB_PARTITION),
+  };
+  return Object.fromEntries(Object.entries(labels).filter(([, value]) => value !== undefined));
+}

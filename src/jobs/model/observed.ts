@@ -1,0 +1,123 @@
+import type { Intent } from '../../planner/intent.ts';
+import { sum } from '../../base/collections.ts';
+import { IdSet } from '../../node/ids/id-set.ts';
+import type { CpuSet, NumaSet } from '../../node/ids/ids.ts';
+import type { RankNumber } from '../../node/slurm/rank.ts';
+import type { Gpu } from '../../node/topology/devices.ts';
+import type { Labels } from './labels.ts';
+import type { Note } from './note.ts';
+
+/** Threads that have the same affinity mask. */
+export interface ThreadGroup {
+  readonly cpus: CpuSet;
+  readonly tids: readonly number[];
+}
+
+/** Where a task should be, and who said so. */
+export interface ObservedIntent extends Omit<Intent, 'ownsCgroup'> {
+  readonly source: 'affinityd' | 'slurm';
+}
+
+/** A process that Slurm or `affinityctl run` started, with all that it started in turn. */
+export interface ObservedTask {
+  readonly pid: number;
+  readonly uid: number | undefined;
+  /** The user's text. */
+  readonly name: string;
+  readonly localId: number | undefined;
+  readonly cpusPerTask: number | undefined;
+  /** Those that it can see; empty also where that is unknown. */
+  readonly gpus: readonly Gpu[];
+  /** Undefined where nobody bound it. */
+  readonly intent: ObservedIntent | undefined;
+  /** What was written to the cgroup that we bound it in. */
+  readonly cpuset?:
+    { readonly cpus: CpuSet | undefined; readonly mems: NumaSet | undefined } | undefined;
+  /** Its number, where another launcher than srun started it. */
+  readonly rank?: RankNumber | undefined;
+  /** What became of its request, where that bound nothing. */
+  readonly note?: Note | undefined;
+  /** These come from its variables. */
+  readonly labels?: Labels | undefined;
+  readonly hasTerminal?: boolean | undefined;
+  readonly pinsOpenMp?: boolean | undefined;
+  readonly wantsNoReport?: boolean | undefined;
+  /** How often its job has been requeued. */
+  readonly restarts?: number | undefined;
+  /** Empty once it has exited. */
+  readonly groups: readonly ThreadGroup[];
+}
+
+/** A job's or step's CPUs, by two sources that should agree. Either may be silent. */
+export interface Allocation {
+  readonly cpuset: CpuSet | undefined;
+  readonly registered: CpuSet | undefined;
+}
+
+export interface ObservedStep extends Allocation {
+  readonly name: string;
+  /** Each thread is in one of these. A rank that we have bound is one of them. */
+  readonly tasks: readonly ObservedTask[];
+  /** The other ranks. Their threads count as their task's too. */
+  readonly unboundRanks?: readonly ObservedTask[];
+}
+
+/** One job, as one audit saw it. */
+export interface ObservedJob extends Allocation {
+  /** Unique on this host, which the id is not where several slurmds run. */
+  readonly key: string;
+  /** Slurm's job id, or `run-PID` for the tasks that one process started outside Slurm. */
+  readonly id: string;
+  /** The cgroup of its slurmd's jobs; undefined outside Slurm. */
+  readonly base: string | undefined;
+  /** Of its cgroup. It tells this run of the job from an earlier one at the same path. */
+  readonly inode?: number | undefined;
+  readonly uid: number | undefined;
+  /** False for a job that came and went since the last audit. */
+  readonly present: boolean;
+  /** As the Prolog registered them. */
+  readonly labels?: Labels | undefined;
+  readonly gpus?: readonly Gpu[] | undefined;
+  readonly steps: readonly ObservedStep[];
+}
+
+/** The kernel enforces the cpuset, so it wins. */
+export function allocatedCpus({ cpuset, registered }: Allocation): CpuSet | undefined {
+  return cpuset ?? registered;
+}
+
+export function tasksOf(job: ObservedJob): ObservedTask[] {
+  return job.steps.flatMap((step) => step.tasks);
+}
+
+/** All that a report shows of a step. */
+export function rowsOf({ tasks, unboundRanks = [] }: ObservedStep): ObservedTask[] {
+  return [...tasks, ...unboundRanks];
+}
+
+export function gpusOfJob(job: ObservedJob): readonly Gpu[] {
+  const gpus = new Set(job.gpus ?? tasksOf(job).flatMap((task) => task.gpus));
+  return [...gpus].sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
+export function isRunning(task: ObservedTask): boolean {
+  return task.groups.length > 0;
+}
+
+export function cpusOfGroups(groups: readonly ThreadGroup[]): CpuSet {
+  return IdSet.union(groups.map((group) => group.cpus));
+}
+
+export function threadCount(groups: readonly ThreadGroup[]): number {
+  return sum(groups.map((group) => group.tids.length));
+}
+
+/** A thread that narrows itself within its task's CPUs, as OpenMP's do, is no stray. */
+export function straysOf({ groups, intent }: ObservedTask): ThreadGroup[] {
+  return intent ? groups.filter((group) => !intent.cpus.contains(group.cpus)) : [];
+}
+
+export function taskName({ localId, rank, pid }: ObservedTask): string {
+  if (rank) return `Rank ${rank.id} (pid ${pid})`;
+  return localId === undefined ? `Process ${pid}` : `Task ${localId} (pid ${pid})`;
+}

@@ -1,0 +1,123 @@
+import { groupBy } from '../../base/collections.ts';
+import { labelsIn } from '../model/labels.ts';
+import type { ObservedTask } from '../model/observed.ts';
+import { isLauncher } from '../../audit/findings/pile-up.ts';
+import type { CpuSet } from '../../node/ids/ids.ts';
+import type { Kernel } from '../../node/linux/kernel.ts';
+import { readStatus } from '../../node/linux/procfs.ts';
+import type { SlowReads } from '../../node/linux/slow-reads.ts';
+import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
+import { GPU_VARIABLES } from '../../node/slurm/task-gpus.ts';
+
+/** A task is read again this long after each reading, as a wrapper script execs its program. */
+const REREAD_AFTER_MS = [0, 1000, 10_000, 60_000];
+
+/** What a task's name and variables say. The user controls all of it but the uid. */
+export interface Details {
+  readonly name: string;
+  readonly uid: number;
+  readonly localId?: number | undefined;
+  readonly cpusPerTask?: number | undefined;
+  /** How often its job has been requeued. */
+  readonly restarts?: number | undefined;
+  /** Where we or Slurm bound it at its launch. */
+  readonly exportedCpus?: CpuSet | undefined;
+  readonly slurmCpus?: CpuSet | undefined;
+  readonly traits?: Pick<ObservedTask, 'labels' | 'hasTerminal' | 'pinsOpenMp' | 'wantsNoReport'>;
+  /** Undefined where it has none. */
+  readonly gpuVariables?: Environment | undefined;
+}
+
+interface Entry {
+  details: Details;
+  readings: number;
+  dueAt: number;
+}
+
+/** The details of running tasks. Variables are read in the background, a few times each. */
+export class TaskDetails {
+  /** Grows whenever any of them changes. */
+  revision = 0;
+  readonly #entries = new Map<number, Entry>();
+  /** Before this, none is due. */
+  #nextDueAt = 0;
+
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly slowReads: SlowReads,
+  ) {}
+
+  of(pid: number): Details | undefined {
+    let entry = this.#entries.get(pid);
+    if (!entry) {
+      const status = readStatus(this.kernel, pid);
+      if (!status) return undefined;
+      entry = { details: { name: status.name, uid: status.uid }, readings: 0, dueAt: 0 };
+      this.#entries.set(pid, entry);
+      this.#nextDueAt = 0;
+    }
+    return entry.details;
+  }
+
+  keepOnly(pids: ReadonlySet<number>): void {
+    for (const pid of this.#entries.keys()) if (!pids.has(pid)) this.#entries.delete(pid);
+  }
+
+  /** Reads those that are due, and says if any changed. A process can make it wait for ever. */
+  async update(): Promise<boolean> {
+    const [{ revision }, now] = [this, this.kernel.clock.now()];
+    if (now < this.#nextDueAt) return false;
+    const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
+    this.#nextDueAt = Infinity;
+    for (const { dueAt } of this.#entries.values()) {
+      this.#nextDueAt = Math.min(this.#nextDueAt, dueAt);
+    }
+    const byUser = groupBy(due, ([, entry]) => entry.details.uid);
+    await Promise.all(
+      [...byUser].map(async ([uid, entries]) => {
+        for (const [pid, entry] of entries) {
+          if (entry.dueAt > now || !this.slowReads.isFree(uid)) continue;
+          // It is tried again at its next turn, and the others go on.
+          await this.#read(uid, pid, entry).catch(() => undefined);
+        }
+      }),
+    );
+    return this.revision !== revision;
+  }
+
+  async #read(user: number, pid: number, entry: Entry): Promise<void> {
+    const variables = await this.slowReads.variables(user, pid);
+    entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
+    const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
+    // Programs that set their title wipe their variables; what we read before still holds.
+    const details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
+    if (JSON.stringify(details) === JSON.stringify(entry.details)) return;
+    entry.details = details;
+    this.revision++;
+  }
+}
+
+function factsIn(variables: Environment, name: string): Partial<Details> {
+  const environment = new TaskEnvironment(variables);
+  const { localId, cpusPerTask, exportedCpus } = environment;
+  const ofGpus = GPU_VARIABLES.filter((key) => key in variables).map((key) => [
+    key,
+    variables[key],
+  ]);
+  const gpuVariables =
+    ofGpus.length === 0 ? undefined : (Object.fromEntries(ofGpus) as Environment);
+  if (localId === undefined) return gpuVariables ? { gpuVariables } : {};
+  // A launcher is expected to place its ranks anywhere in the step.
+  const launches = environment.isLauncherStep || isLauncher(name);
+  const slurmCpus = launches ? undefined : environment.slurmBinding(localId);
+  const restarts =
+    Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
+  const { OMP_PROC_BIND: pins = variables.OMP_PLACES ?? 'false' } = variables;
+  const traits = {
+    labels: labelsIn(variables),
+    hasTerminal: variables.SLURM_PTY_PORT !== undefined,
+    pinsOpenMp: !/^(false)?$/i.test(pins),
+    wantsNoReport: variables.SLURM_AFFINITY_REPORT === 'never',
+  };
+  return { localId, cpusPerTask, restarts, traits, exportedCpus, slurmCpus, gpuVariables };
+}

@@ -1,0 +1,62 @@
+import { createReadStream } from 'node:fs';
+import { readFile, stat } from 'node:fs/promises';
+import { gzipSync } from 'node:zlib';
+import { Header, Parser, type ReadEntry } from 'tar';
+import { MAX_FILE_BYTES, tooLarge, unreadable } from '../../base/files.ts';
+import { MemorySysroot } from './sysroot.ts';
+import { BLOCK, unpackUstar } from './ustar.ts';
+
+/** Counted as in the unpacked archive. A node of 8,192 CPUs needs less. */
+const MAX_BYTES = 512 * 2 ** 20;
+
+/** A .tar.gz that names no owner and no time. */
+export function packArchive(files: ReadonlyMap<string, string>): Buffer {
+  const blocks = [...files].flatMap(([path, text]) => {
+    const content = Buffer.from(text);
+    const header = Buffer.alloc(BLOCK);
+    new Header({
+      path,
+      size: content.length,
+      mode: 0o644,
+      type: 'File',
+      mtime: new Date(0),
+    }).encode(header);
+    return [header, content, Buffer.alloc((BLOCK - (content.length % BLOCK)) % BLOCK)];
+  });
+  return gzipSync(Buffer.concat([...blocks, Buffer.alloc(2 * BLOCK)]));
+}
+
+/** Reads a .tar or .tar.gz into memory. Nothing in it ever reaches the disk. */
+export async function openArchive(file: string): Promise<MemorySysroot> {
+  try {
+    const { size } = await stat(file);
+    if (size > MAX_BYTES) throw tooLarge(MAX_BYTES);
+    const own = size <= MAX_FILE_BYTES ? unpackUstar(await readFile(file)) : undefined;
+    return new MemorySysroot(own ?? (await unpackAny(file)), file);
+  } catch (error) {
+    throw unreadable(file, error);
+  }
+}
+
+async function unpackAny(file: string): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  const input = createReadStream(file);
+  await new Promise((resolve, reject) => {
+    let bytes = 0;
+    const onReadEntry = (entry: ReadEntry) => {
+      bytes += BLOCK + entry.size;
+      // Some archives have one folder at the top.
+      const path =
+        entry.type === 'File' ? /(?:^|\/)((?:sys|proc)\/.*)/.exec(entry.path)?.[1] : undefined;
+      if (bytes > MAX_BYTES) {
+        reject(new Error(`it unpacks to more than ${MAX_BYTES / 2 ** 20} MiB`));
+      } else if (path === undefined) entry.resume();
+      else entry.concat().then((content) => files.set(path, content.toString()), reject);
+    };
+    const parser = new Parser({ strict: true, onReadEntry })
+      .on('error', reject)
+      .on('end', () => setImmediate(resolve));
+    input.on('error', reject).pipe(parser);
+  }).finally(() => input.destroy());
+  return files;
+}

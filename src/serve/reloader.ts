@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import { concernsAllTasks } from '../bind/decide/site-policy.ts';
+import type { Config } from '../settings/config.ts';
+import { messageOf } from '../base/problem.ts';
+import type { Services } from './service/services.ts';
+import { askForAllTasks } from './api/unix-socket.ts';
+
+const NEED_A_RESTART = ['socket', 'state_dir', 'http'] as const;
+
+/** Reads the settings and the node again on request. Requests that come meanwhile merge into one. */
+export class Reloader {
+  /** Why the file's settings are not those in force, if they are not. */
+  error: string | undefined;
+  #isRunning = false;
+  #isWanted = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly load: () => Promise<Config>,
+    private readonly log: Logger,
+  ) {}
+
+  /** Never rejects. */
+  async reload(): Promise<void> {
+    this.#isWanted = true;
+    if (this.#isRunning) return;
+    this.#isRunning = true;
+    do {
+      this.#isWanted = false;
+      await this.#reloadOnce();
+    } while (this.#isWanted as boolean);
+    this.#isRunning = false;
+  }
+
+  async #reloadOnce(): Promise<void> {
+    const { services, log } = this;
+    const old = services.config();
+    try {
+      const given = await this.load();
+      const { socket, state_dir, http } = old;
+      await services.reload({ ...given, socket, state_dir, http });
+      await publishSettings(services.config());
+      log.level = given.log_level;
+      this.error = undefined;
+      const keys = NEED_A_RESTART.filter((key) => !isDeepStrictEqual(given[key], old[key]));
+      if (keys.length > 0) log.warn({ keys }, 'these settings take a restart');
+      log.info({ dryRun: given.binding.dry_run }, 'reloaded');
+    } catch (error) {
+      const cause = messageOf(error);
+      this.error = `the last reload failed, and the old settings stay in force: ${cause}`;
+      log.error({ cause }, 'cannot reload; the old settings stay in force');
+    }
+  }
+}
+
+/** Tells the hooks what they must know before they call. */
+export function publishSettings({ socket, binding, cgroup }: Config): Promise<void> {
+  return askForAllTasks(socket, concernsAllTasks(binding) || cgroup.write_allocations);
+}
