@@ -3,15 +3,8 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { compileFunction } from 'node:vm';
 
 process.chdir(join(import.meta.dirname, '..'));
-
-const UNBUNDLED = [
-  '@fastify/ajv-compiler',
-  '@fastify/fast-json-stringify-compiler',
-  'light-my-request',
-];
 
 /** Runs a tool, and shows its output only if it fails. */
 function run(command, ...args) {
@@ -44,7 +37,7 @@ async function bundle() {
   rmSync('dist', { recursive: true, force: true });
   const { metafile } = await build({
     metafile: true,
-    entryPoints: ['affinityd', 'affinityctl', 'commands', 'nvml-probe', 'capture-worker'].map(
+    entryPoints: ['affinityd', 'affinityctl', 'nvml-probe', 'capture-worker'].map(
       (name) => `daemon/${name}.ts`,
     ),
     outdir: 'dist',
@@ -53,18 +46,11 @@ async function bundle() {
     outExtension: { '.js': '.cjs' },
     minifyWhitespace: true,
     lineLimit: 200,
-    alias: Object.fromEntries(UNBUNDLED.map((name) => [name, './scripts/unbundled.cjs'])),
     format: 'cjs',
     platform: 'node',
     target: 'node20.19',
     define: { 'import.meta.filename': '__filename' },
   });
-  const { cachedData } = compileFunction(
-    readFileSync('dist/commands.cjs', 'utf8'),
-    ['require', '__filename'],
-    { produceCachedData: true },
-  );
-  writeFileSync('dist/commands.cjs.cache', cachedData);
   writeFileSync('dist/third-party-licences.txt', licencesOf(Object.keys(metafile.inputs)));
 }
 

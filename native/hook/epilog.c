@@ -8,14 +8,9 @@
 
 #include "self.h"
 #include "task.h"
+#include "variables.h"
 
-// What the daemon reads of a job (src/jobs/model/labels.ts and src/audit/report/reporter.ts).
-static const char *const OF_JOBS[] = {
-    "SLURM_JOB_USER",        "SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION",  "SLURM_ARRAY_JOB_ID",
-    "SLURM_ARRAY_TASK_ID",   "SLURM_HET_JOB_ID",  "SLURM_HET_JOB_OFFSET", "SLURM_JOB_NUM_NODES",
-    "SLURM_STEP_ID",         "SLURM_LOCALID",     "SLURM_NODEID",         "SLURMD_NODENAME",
-    "SLURM_AFFINITY_REPORT", REQUEST_VARIABLE,
-};
+static const char *const OF_JOBS[] = {JOB_VARIABLES};
 
 void add_job_variables(struct text *json) {
   text_add(json, "\"env\":{");

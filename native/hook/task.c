@@ -9,6 +9,16 @@
 
 #include "variables.h"
 
+#define GPU_BINDING_VARIABLE "SLURMD_TRES_BIND"
+#define GPU_FILES_VARIABLE "AFFINITY_GPU_FILES"
+// What else we set in a bound task, as NAME=value words.
+#define EXPORTS_VARIABLE "AFFINITY_EXPORTED"
+
+static const char *const FORWARDED[] = {TASK_VARIABLES};
+static const char *const OF_RANKS[] = {RANK_VARIABLES};
+static const char *const EXPORTED[] = {"AFFINITY_CPUS", "AFFINITY_LOCAL_ID", "AFFINITY_GPUS",
+                                       "AFFINITY_NIC", GPU_FILES_VARIABLE};
+
 static const char *variable(const struct task *task, const char *name) {
   const bool is_request = strcmp(name, REQUEST_VARIABLE) == 0;
   const char *option = is_request ? task->variable(task->actions.context, OPTION_VARIABLE) : NULL;

@@ -29,15 +29,6 @@ export function areSame(a: readonly unknown[], b: readonly unknown[]): boolean {
   return a.length === b.length && a.every((item, index) => item === b[index]);
 }
 
-/** For a pure function that is mostly asked the same thing several times in a row. */
-export function rememberingLast<T>(compute: (text: string) => T): (text: string) => T {
-  let last: { readonly text: string; readonly result: T } | undefined;
-  return (text) => {
-    if (last?.text !== text) last = { text, result: compute(text) };
-    return last.result;
-  };
-}
-
 /**
  * `{ ...base, ...more }` for hot paths. In Node 20 a literal that starts with a spread and then adds
  * a key gets a new hidden class each time, which costs twenty times as much.

@@ -1,4 +1,6 @@
 import { existsSync } from 'node:fs';
+import { readDevices } from '../node/devices/discovery.ts';
+import { askNvml, usesNvml } from '../node/devices/nvml.ts';
 import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/live/discovery.ts';
 import type { SlurmSite, Sources } from '../node/live/discovery.ts';
 import { hostNames } from '../node/live/slurm-installation.ts';
@@ -51,10 +53,6 @@ export async function loadSlurm(options: Sources): Promise<SlurmSite> {
 }
 
 async function findDevices(hardware: Hardware, sources: Sources): Promise<DeviceReport[]> {
-  const [{ readDevices }, { askNvml, usesNvml }] = await Promise.all([
-    import('../node/devices/discovery.ts'),
-    import('../node/devices/nvml.ts'),
-  ]);
   const nvml = usesNvml(sources) ? [await askNvml(hardware, sources)] : [];
   return [...readDevices(hardware, sources), ...nvml];
 }

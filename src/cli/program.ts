@@ -151,7 +151,6 @@ export function buildProgram(): Command {
     () => import('./commands/capture.ts'),
   )
     .argument('[file]', 'the archive to write, or - for stdout (default: node-capture.tar.gz)')
-    .option('-o, --output <file>', 'the same')
     .option('--sysroot <dir>', 'capture a copy of /sys and /proc instead');
 
   command(

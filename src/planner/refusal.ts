@@ -4,7 +4,14 @@ import { Problem, unlessProblem } from '../base/problem.ts';
 import type { Machine } from '../node/slurm/machine.ts';
 import { coresWithin, numaIdsOf } from '../node/topology/topology.ts';
 import { resolveList } from './lists.ts';
-import { countsNumaNodes, formatSpec, isList, type Spec, type SpecNumbering } from './spec.ts';
+import {
+  countsNumaNodes,
+  formatSpec,
+  isList,
+  Typo,
+  type Spec,
+  type SpecNumbering,
+} from './spec.ts';
 import type { Step } from './placement/step.ts';
 
 const PLAIN: Spec = { placement: undefined, numbering: 'machine', hold: 'fence', flags: new Set() };
@@ -19,9 +26,7 @@ export function withAdvice<T>(
   try {
     return work();
   } catch (error) {
-    if (!(error instanceof Problem)) throw error;
-    // A question about a typo needs no list of CPUs.
-    if (error.message.endsWith('?')) throw error;
+    if (!(error instanceof Problem) || error instanceof Typo) throw error;
     const lines = [
       `${error.message}.`,
       describeStep(machine, step),

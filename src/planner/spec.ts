@@ -1,4 +1,3 @@
-import { rememberingLast } from '../base/collections.ts';
 import { formatRuns, IdSet, parseRange } from '../node/ids/id-set.ts';
 import { blaming, Problem, unlessProblem } from '../base/problem.ts';
 import { nearest, quote } from '../base/text.ts';
@@ -66,7 +65,10 @@ const SPELLINGS = new Map<string, Keyword>([
 
 const GOES_WITH_OFF: readonly unknown[] = ['off', 'verbose', 'quiet', 'strict'];
 
-export const parseSpec = rememberingLast((text): Spec => {
+/** A misspelt keyword. The right spelling is all the advice that it needs. */
+export class Typo extends Problem {}
+
+export function parseSpec(text: string): Spec {
   if (text.length > MAX_SPEC_LENGTH) throw bad(`it is longer than ${MAX_SPEC_LENGTH} characters`);
   const clauses = parseClauses(text);
   if (clauses.length === 0) throw bad('it is empty');
@@ -97,7 +99,7 @@ export const parseSpec = rememberingLast((text): Spec => {
   }
   checkCombination(spec);
   return spec;
-});
+}
 
 /** The usual spelling; `parseSpec` reads it back to an equal spec. */
 export function formatSpec({ placement, numbering, hold, flags }: Spec): string {
@@ -150,9 +152,7 @@ function parseClauses(text: string): (Keyword | ListPlacement)[] {
     const entryText = form ? (rest ?? '') : token;
     if (entryText === '') continue;
     const list = clauses.at(-1);
-    if (typeof list !== 'object' || (!form && isWord(token))) {
-      throw bad(unknownWord(token));
-    }
+    if (typeof list !== 'object' || (!form && isWord(token))) throw unknownWord(token);
     const read = () => parseEntries(list.kind, entryText, room);
     const entries = blaming(`bad ${list.kind} entry ${quote(entryText)}`, read, 'bad-spec');
     room -= entries.length;
@@ -194,13 +194,14 @@ function isWord(token: string): boolean {
   return /^[a-z_]+$/i.test(token) && /[g-z_]/i.test(token);
 }
 
-function unknownWord(token: string): string {
-  if (/^\d/.test(token)) return `${quote(token)} needs a list type before it, such as map_cpu:`;
-  if (token.toLowerCase() === 'rank') return 'Slurm has retired "rank"; "threads" is the nearest';
+function unknownWord(token: string): Problem {
+  const word = token.toLowerCase();
+  if (/^\d/.test(word)) return bad(`${quote(token)} needs a list type before it, such as map_cpu:`);
+  if (word === 'rank') return bad('Slurm has retired "rank"; "threads" is the nearest');
   const known = [...KEYWORDS, ...LIST_TYPES.map((type) => `${type}:LIST`)];
-  const meant = nearest(token.toLowerCase().replace(/[:=].*/s, ''), [...KEYWORDS, ...LIST_TYPES]);
-  if (meant) return `${quote(token)} is not a keyword; did you mean "${meant}"?`;
-  return `${quote(token)} is not a keyword. The keywords are ${known.join(', ')}`;
+  const meant = nearest(word.replace(/[:=].*/s, ''), [...KEYWORDS, ...LIST_TYPES]);
+  if (meant) return bad(`${quote(token)} is not a keyword; did you mean "${meant}"?`, Typo);
+  return bad(`${quote(token)} is not a keyword. The keywords are ${known.join(', ')}`);
 }
 
 function onlyOne<T extends string>(keywords: readonly T[]): T | undefined {
@@ -225,6 +226,6 @@ function checkCombination({ placement, numbering, flags }: Spec): void {
   }
 }
 
-function bad(reason: string): Problem {
-  return new Problem('bad-spec', `bad binding spec: ${reason}`);
+function bad(reason: string, Kind = Problem): Problem {
+  return new Kind('bad-spec', `bad binding spec: ${reason}`);
 }

@@ -3,17 +3,17 @@ import type { Logger } from 'pino';
 import { concernsAllTasks } from '../bind/decide/site-policy.ts';
 import type { Config } from '../settings/config.ts';
 import { messageOf } from '../base/problem.ts';
+import { Serial } from '../base/serial.ts';
 import type { Services } from './service/services.ts';
 import { askForAllTasks } from './api/unix-socket.ts';
 
 const NEED_A_RESTART = ['socket', 'state_dir', 'http'] as const;
 
-/** Reads the settings and the node again on request. Requests that come meanwhile merge into one. */
+/** Reads the settings and the node again on request, one request at a time. */
 export class Reloader {
   /** Why the file's settings are not those in force, if they are not. */
   error: string | undefined;
-  #isRunning = false;
-  #isWanted = false;
+  readonly #serial = new Serial();
 
   constructor(
     private readonly services: Services,
@@ -22,15 +22,8 @@ export class Reloader {
   ) {}
 
   /** Never rejects. */
-  async reload(): Promise<void> {
-    this.#isWanted = true;
-    if (this.#isRunning) return;
-    this.#isRunning = true;
-    do {
-      this.#isWanted = false;
-      await this.#reloadOnce();
-    } while (this.#isWanted as boolean);
-    this.#isRunning = false;
+  reload(): Promise<void> {
+    return this.#serial.run(() => this.#reloadOnce());
   }
 
   async #reloadOnce(): Promise<void> {

@@ -8,7 +8,6 @@ import { keepToReservedCores } from './service/reserved-cores.ts';
 import { openServices } from './service/services.ts';
 import { VERSION } from '../base/version.ts';
 import { buildLocalApp, buildTcpApp } from './api/app.ts';
-import { keepHeapSmall } from './heap.ts';
 import { openLog } from './journald.ts';
 import { Metrics } from './metrics/metrics.ts';
 import { publishSettings, Reloader } from './reloader.ts';
@@ -21,7 +20,6 @@ const STOP_GRACE_MS = 3000;
 
 /** Runs the daemon until it is told to stop. `load` reads its settings, now and at each reload. */
 export async function serve(load: () => Promise<Config>): Promise<void> {
-  keepHeapSmall();
   const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
   // Until there is something to reload, the signal would kill us.
   process.on('SIGHUP', () => undefined);
@@ -47,14 +45,12 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
   });
   const services = { ...core, health };
   const parts = { services, metrics: new Metrics(services), log };
-  const tcpApp = access && buildTcpApp(parts, access);
-  const tcp: TcpListener | undefined = tcpApp && new TcpListener(tcpApp.server, access, core);
-  await tcpApp?.ready();
+  const tcp: TcpListener | undefined =
+    access && new TcpListener(await buildTcpApp(parts, access), access, core);
   await tcp?.listen();
-  const app = buildLocalApp(parts);
-  await app.ready();
+  const server = await buildLocalApp(parts);
   await publishSettings(config);
-  await listenOn(app.server, fd ?? config.socket);
+  await listenOn(server, fd ?? config.socket);
 
   process.on('SIGHUP', () => void reloader.reload());
   const dryRun = config.binding.dry_run;
@@ -67,8 +63,8 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
   await stopRequested;
   notify('STOPPING=1');
   tcp?.close();
-  await within(LINUX.clock, STOP_GRACE_MS, once(app.server.close(), 'close'));
-  app.server.closeAllConnections();
+  await within(LINUX.clock, STOP_GRACE_MS, once(server.close(), 'close'));
+  server.closeAllConnections();
   await within(LINUX.clock, STOP_GRACE_MS, services.close());
   log.info('stopped; running tasks keep their bindings');
 }

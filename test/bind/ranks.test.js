@@ -1,7 +1,5 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
-import { RANK_VARIABLES } from '../../src/node/slurm/rank.ts';
-import { documentText } from '../support/documents.js';
 import { fakeNode } from '../support/fake-node.js';
 
 const VARIABLES = {
@@ -247,12 +245,6 @@ describe('the wrapper', () => {
       code: 'bad-rank',
       result: 'refused',
     });
-  });
-
-  test('sends every variable that makes a rank', () => {
-    for (const name of RANK_VARIABLES) {
-      expect(documentText('native/hook/variables.h')).toContain(`"${name}"`);
-    }
   });
 });
 

@@ -76,7 +76,6 @@ describe("a site's rules", () => {
     ['a rule can exempt', job('big', 'high', 'physics', 'carol'), '0-7'],
     ["a user's request beats them", { ...job('main'), SLURM_AFFINITY_BIND: 'map_cpu:4' }, '4'],
     ['so does off', { ...job('big', 'high', 'physics'), SLURM_AFFINITY_BIND: 'off' }, '0-7'],
-    ['the task of a hook that cannot tell is left alone', {}, '0-7'],
   ])('%s', async (_, env, cpus) => {
     const node = await fakeNode({ config });
     const { pid, outcome } = await node.launch({ env });

@@ -135,7 +135,7 @@ describe('capture', () => {
 
   test('this machine survives the trip; a cut or foreign file is named', async () => {
     const archive = join(scratch(), 'node.tar.gz');
-    await ctl(['capture', '-o', archive]);
+    await ctl(['capture', archive]);
     expect((await ctlJson(['topology', '--sysroot', archive])).cores).toEqual(
       (await ctlJson(['topology'])).cores,
     );

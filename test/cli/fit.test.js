@@ -52,7 +52,7 @@ describe('on a bare node line', () => {
       fits: false,
       cpus: 50,
       memoryMiB: 2 ** 20,
-      ignored: ['--site-option'],
+      notChecked: expect.arrayContaining([expect.objectContaining({ what: '"--site-option"' })]),
     });
     expect(await fit(`--mem=50g ${script} -n 7`)).toMatchObject({
       fits: true,

@@ -55,7 +55,7 @@ test('a bare site gets the hook in four places, and cpusets', async () => {
   expect(await findings()).toMatchObject([{}, { fix: `TaskProlog=${HOOK}` }]);
   expect(await setup()).toMatchObject({
     commands: [],
-    slurmConf: [
+    replace: [
       'TaskPlugin=task/affinity,task/cgroup',
       ...['TaskProlog', 'TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`),
     ],
@@ -73,24 +73,18 @@ describe('where every Prolog line runs', () => {
   const LINES = ['Prolog=@/a', 'Prolog=b.sh', 'Epilog=@/epilog.d/*', 'Epilog="@/my c"'];
 
   test.each(['24.05', '26.05', undefined])('one more is added (%s)', async (version) => {
-    const { folder, setup, follow, valuesOf } = site(LINES, {}, version);
+    const { setup, follow, valuesOf } = site(LINES, {}, version);
     const before = ['Prolog', 'Epilog'].map(valuesOf);
-    const { commands, slurmConf, add } = await setup();
+    const { commands, add } = await setup();
     expect([commands, add]).toEqual([[], [`Prolog=${HOOK}`, `Epilog=${HOOK}`]]);
-    // A program that replaces all lines of each key must not lose any either.
-    expect(slurmConf).toEqual([
-      `TaskProlog=${HOOK}`,
-      `TaskEpilog=${HOOK}`,
-      ...LINES.map((line) => line.replace('@', folder)),
-      ...add,
-    ]);
     await follow();
     expect(['Prolog', 'Epilog'].map(valuesOf)).toEqual(before.map((paths) => [...paths, HOOK]));
   });
 
   test('the hook is found on any of them', async () => {
     const lines = ['TaskProlog', 'TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`);
-    expect((await site([...lines, ...LINES], {}, '24.11').setup()).slurmConf).toEqual([]);
+    const setup = await site([...lines, ...LINES], {}, '24.11').setup();
+    expect(setup).toMatchObject({ replace: [], add: [] });
   });
 });
 
@@ -130,7 +124,7 @@ describe.each(['23.11', undefined])('where one line may be all that runs (%s)', 
     const lines = ['SlurmctldParameters=enable_configless', 'Prolog=prolog.sh'];
     expect(await site(lines, { 'prolog.sh': says('a') }, version).setup()).toMatchObject({
       commands: [],
-      slurmConf: [`TaskProlog=${HOOK}`, `TaskEpilog=${HOOK}`, `Epilog=${HOOK}`],
+      replace: [`TaskProlog=${HOOK}`, `TaskEpilog=${HOOK}`, `Epilog=${HOOK}`],
       notes: [expect.stringContaining(`"${HOOK} prolog"`)],
     });
   });
@@ -145,10 +139,10 @@ test("a TaskProlog's last line is not run into the hook's first", async () => {
 });
 
 test('a wrapper that cannot be read from here is never wrapped again', async () => {
-  const { commands, slurmConf } = await site([
+  const { commands, replace } = await site([
     'TaskProlog=/nonexistent/affinity-task-prolog',
   ]).setup();
-  expect([commands, slurmConf]).toEqual([
+  expect([commands, replace]).toEqual([
     [],
     ['TaskEpilog', 'Prolog', 'Epilog'].map((key) => `${key}=${HOOK}`),
   ]);
@@ -227,7 +221,7 @@ describe('beside a container plugin', () => {
     ['in a comment', { 'plugstack.conf': '#required spank_pyxis.so' }],
     ['in a file that is not included', { ...PYXIS, 'plugstack.conf': 'include *.d/*.cfg' }],
   ])('none is seen %s', async (_, files) => {
-    expect((await site([], files).setup()).slurmConf).toContain(`TaskProlog=${HOOK}`);
+    expect((await site([], files).setup()).replace).toContain(`TaskProlog=${HOOK}`);
   });
 
   test('it is seen through PlugStackConfig, nested includes and CRLF', async () => {

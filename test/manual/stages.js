@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import pino from 'pino';
 import { onTestFinished } from 'vitest';
 import { buildLocalApp } from '../../src/serve/api/app.ts';
+import { listenOn } from '../../src/serve/api/unix-socket.ts';
 import { Metrics } from '../../src/serve/metrics/metrics.ts';
 import { formatDirectives } from '../../src/bind/decide/directives.ts';
 import { LEFT_ALONE } from '../../src/bind/decide/outcome.ts';
@@ -111,14 +112,14 @@ export const STAGES = {
 
   async 'piled-job'() {
     const { services, folder } = (await pileUp()).node;
-    const app = buildLocalApp({
+    const server = await buildLocalApp({
       services,
       metrics: new Metrics(services),
       log: pino({ enabled: false }),
     });
     const socket = join(folder, 'api.sock');
-    await app.listen({ path: socket });
-    onTestFinished(() => app.close());
+    await listenOn(server, socket);
+    onTestFinished(() => void server.close());
     return { socket };
   },
 

@@ -1,10 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { openArchive, packArchive } from '../../src/node/linux/archive.ts';
-import { unpackUstar } from '../../src/node/linux/ustar.ts';
 import { SEEDED } from '../support/machines.js';
 import { scratch } from '../support/scratch.js';
 
@@ -15,31 +13,40 @@ const anyFiles = fc
   .array(fc.tuple(anyPath, fc.string({ unit: 'grapheme', maxLength: 600, size: 'max' })))
   .map((entries) => new Map(entries));
 
-test('the quick reader gives back what was packed', () => {
-  fc.assert(
-    fc.property(anyFiles, (files) => {
-      expect(unpackUstar(packArchive(files))).toEqual(files);
+function open(packed) {
+  const file = join(scratch(), 'n1.tar.gz');
+  writeFileSync(file, packed);
+  return openArchive(file);
+}
+
+test('what was packed is read back', async () => {
+  await fc.assert(
+    fc.asyncProperty(anyFiles, async (files) => {
+      const sys = await open(packArchive(files));
+      const read = [...files.keys()].map((path) => sys.read(path, String));
+      expect(read).toEqual([...files.values()].map((text) => text.replaceAll('\0', '').trim()));
     }),
     { ...SEEDED, numRuns: 50 },
   );
 });
 
-test('no damage to an archive makes the quick reader give other files', () => {
-  const files = new Map([['sys/a', 'x'.repeat(600)]]);
-  const packed = packArchive(files);
+test('an archive that is cut short or damaged is refused, or gives the same file', async () => {
+  const text = 'x'.repeat(600);
+  const packed = packArchive(new Map([['sys/a', text]]));
   for (const at of packed.keys()) {
-    const flipped = Buffer.from(packed);
-    flipped[at] ^= 0x10;
-    expect(unpackUstar(flipped) ?? files).toEqual(files);
-    expect(unpackUstar(packed.subarray(0, at))).toBeUndefined();
+    for (const damaged of [
+      packed.subarray(0, at),
+      packed.map((byte, i) => byte ^ (i === at ? 16 : 0)),
+    ]) {
+      const result = await open(damaged)
+        .then((sys) => sys.read('sys/a', String))
+        .catch(({ code }) => code);
+      expect([text, 'unreadable-input']).toContain(result);
+    }
   }
-  expect(unpackUstar(gzipSync(gunzipSync(packed).subarray(0, 1024)))).toBeUndefined();
 });
 
-test('an archive with a folder at the top is left to the library, which reads it', async () => {
-  const packed = packArchive(new Map([['n1/sys/a/b', 'text']]));
-  expect(unpackUstar(packed)).toBeUndefined();
-  const file = join(scratch(), 'n1.tar.gz');
-  writeFileSync(file, packed);
-  expect((await openArchive(file)).read('sys/a/b', String)).toBe('text');
+test('an archive may have a folder at the top', async () => {
+  const sys = await open(packArchive(new Map([['n1/sys/a/b', 'text']])));
+  expect(sys.read('sys/a/b', String)).toBe('text');
 });

@@ -2,8 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gpuVariables } from '../../src/bind/decide/gpu-variables.ts';
 import { plan } from '../../src/planner/plan.ts';
 import { range } from '../../src/base/collections.ts';
-import { GPU_VARIABLES, visibleGpus } from '../../src/node/slurm/task-gpus.ts';
-import { documentText } from '../support/documents.js';
+import { visibleGpus } from '../../src/node/slurm/task-gpus.ts';
 import { driFiles, kfdFiles, machine, migFiles, pciOf } from '../support/machines.js';
 
 const FOUR = ['0-3', '0-3', '4-7', '4-7'];
@@ -103,14 +102,6 @@ describe('CUDA counts the fastest first', () => {
     expect(seen({ ...options, constrainsDevices: true }, variables)).toEqual([2, 3]);
   });
 });
-
-// SLURM_JOB_GPUS is a batch script's, which the hook never has bound.
-test.each(GPU_VARIABLES.filter((name) => name !== 'SLURM_JOB_GPUS'))(
-  'the hook knows %s',
-  (name) => {
-    expect(documentText('native/hook/variables.h')).toContain(`"${name}"`);
-  },
-);
 
 test('on a dynamic node with no gres.conf, the GPUs are found', () => {
   const options = { gpus: FOUR, slurmConf: 'GresTypes=gpu', constrainsDevices: true };

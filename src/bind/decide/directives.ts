@@ -1,5 +1,16 @@
 import { printable } from '../../base/text.ts';
-import type { Instructions } from './outcome.ts';
+
+/** What the client has to do inside the task before the program starts. */
+export interface Instructions {
+  readonly export: Readonly<Record<string, string>>;
+  readonly unset: string[];
+  /** Lines for the user. */
+  readonly messages: string[];
+  /** NUMA nodes to bind the task's memory to. */
+  readonly memory?: string | undefined;
+  /** NUMA nodes to take its memory from for as long as they have any. */
+  readonly preferredMemory?: string | undefined;
+}
 
 /**
  * The lines that the C client obeys (native/hook/reply.c). `export`, `unset` and `print` mean

@@ -1,7 +1,7 @@
 import { areSame, cyclic } from '../../base/collections.ts';
 import { VISIBILITY_VARIABLES, type VisibleGpu } from '../../node/slurm/task-gpus.ts';
 import type { Launch } from './launch.ts';
-import type { Instructions } from './outcome.ts';
+import type { Instructions } from './directives.ts';
 import type { Plan } from '../../planner/plan.ts';
 
 /** What `auto` tells a task's GPU runtime, so that its own GPU comes first. */

@@ -2,23 +2,12 @@ import type { CpuSet } from '../../node/ids/ids.ts';
 import { NIC_VARIABLES, nicVariables } from '../../planner/placement/nics.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { EXPORTS_VARIABLE, REQUEST_VARIABLE } from '../../node/slurm/task-environment.ts';
+import type { Instructions } from './directives.ts';
 import { gpuVariables } from './gpu-variables.ts';
 import { memoryKeyword, type DecidedIntent, type Launch } from './launch.ts';
 import type { Plan } from '../../planner/plan.ts';
 import type { Hold, Spec } from '../../planner/spec.ts';
 import { threadVariables } from './thread-variables.ts';
-
-/** What the client has to do inside the task before the program starts. */
-export interface Instructions {
-  readonly export: Readonly<Record<string, string>>;
-  readonly unset: string[];
-  /** Lines for the user. */
-  readonly messages: string[];
-  /** NUMA nodes to bind the task's memory to. */
-  readonly memory?: string | undefined;
-  /** NUMA nodes to take its memory from for as long as they have any. */
-  readonly preferredMemory?: string | undefined;
-}
 
 export interface Outcome extends Instructions {
   readonly bound: boolean;
@@ -39,17 +28,17 @@ const HELD: Record<Hold, string> = {
   observe: 'observed',
 };
 
+/** `name` starts each message, as in "n1 task 0". */
 export function boundOutcome(
   machine: Machine,
   launch: Launch,
   plan: Plan,
   intent: DecidedIntent,
-  host: string,
+  name: string,
 ): Outcome {
   const { spec } = plan;
   if (spec.placement?.kind === 'off') return LEFT_ALONE;
   const { cpus, hold, memory, preferredMemory, whyNotFenced, whyNoMemory } = intent;
-  const name = `${host} task ${launch.localId}`;
   const messages: string[] = [];
   if (spec.flags.has('verbose')) {
     const facts = [describeCpus(machine, cpus), HELD[hold]];

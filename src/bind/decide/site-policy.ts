@@ -48,10 +48,6 @@ export function siteSpec(
 /** The first rule that matches, then the default. It only chooses, so the task's word will do. */
 export function siteDefault(policy: SitePolicy, variables: Environment): string | undefined {
   const { rules = [] } = policy;
-  // An older hook or plugin sends none of these, and a rule might have exempted its task.
-  const isSilent = RULE_KEYS.every((key) => variables[RULE_VARIABLES[key]] === undefined);
-  const isGeneral = (rule: Rule) => RULE_KEYS.every((key) => rule[key] === undefined);
-  if (isSilent && rules[0] && !isGeneral(rules[0])) return undefined;
   const matches = (rule: Rule) =>
     RULE_KEYS.every((key) => {
       // Slurm keeps accounts and QOS in lower case, however they were typed.

@@ -1,4 +1,3 @@
-import { extended } from '../../base/collections.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { Layout } from '../../planner/placement/layout.ts';
 import type { Step } from '../../planner/placement/step.ts';
@@ -33,11 +32,12 @@ export function stepOfTask(machine: Machine, environment: TaskEnvironment, facts
   // A launcher inherits the size that was meant for each of its ranks, and must not be cut to it.
   const mayHoldRanks =
     environment.mayBeLauncherStep(machine.slurm.version) && cpus.size >= 2 * (asked ?? 0);
-  return extended(step, {
+  return {
+    ...step,
     cpusPerTask: mayHoldRanks ? undefined : asked,
     mayHoldRanks,
     slurmBinding: facts.by === 'site' ? slurmBindingOf(machine, environment, step) : undefined,
-  });
+  };
 }
 
 /** A step that was given `--cpus-per-task` has the cores for that, and no more. */

@@ -3,12 +3,11 @@ import { chooseSpec } from '../decide/choose-spec.ts';
 import { LEFT_ALONE, type Outcome } from '../decide/outcome.ts';
 import { chooseRankSpec, type ChosenSpec } from '../decide/ranks.ts';
 import { parseSpec, type Spec } from '../../planner/spec.ts';
-import { extended } from '../../base/collections.ts';
 import type { TaskIntent } from '../hold/intents.ts';
 import { within } from '../../base/clock.ts';
 import { listThreads, listTree } from '../../node/linux/procfs.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
-import { isUsersMistake, Problem, unlessProblem } from '../../base/problem.ts';
+import { Problem, unlessProblem } from '../../base/problem.ts';
 import {
   badRank,
   bindsByDefault,
@@ -25,6 +24,7 @@ import { PlanCache } from './plan-cache.ts';
 import type { Lineage } from './rank-lineage.ts';
 import { RankPlacer } from './rank-placer.ts';
 import { TaskPlacer } from './task-placer.ts';
+import { verdictOn } from './verdict.ts';
 
 const ARGUMENTS_PATIENCE_MS = 1000;
 
@@ -56,7 +56,7 @@ export class Binder {
     const answer = (outcome: Outcome) => {
       const { task, stepName: step } = progress.known;
       const job = step === undefined ? undefined : task?.job;
-      return extended(progress.known, { outcome: extended(outcome, { job, step }) });
+      return { ...progress.known, outcome: { ...outcome, job, step } };
     };
     try {
       const node = await this.parts.node.current();
@@ -71,13 +71,10 @@ export class Binder {
       if (isDryRun) return { result: 'would_bind', planned: outcome, ...answer(LEFT_ALONE) };
       return { result: 'bound', ...answer(outcome) };
     } catch (error) {
-      // A user who asked for nothing cannot have made a mistake.
       const { wasAsked, known } = progress;
-      const isMistake =
-        isUsersMistake(error) || (error instanceof Problem && error.code === 'bad-rank');
-      const mustNotFail = !wasAsked && (known.task !== undefined || isMistake);
-      const result = wasAsked && isMistake ? (isDryRun ? 'would_refuse' : 'refused') : 'failed';
-      return { result, error, ...(mustNotFail || isDryRun ? answer(LEFT_ALONE) : known) };
+      const isIdentified = known.task !== undefined;
+      const { result, callerGets } = verdictOn({ error, wasAsked, isIdentified, isDryRun });
+      return { result, error, ...(callerGets === 'error' ? known : answer(LEFT_ALONE)) };
     }
   }
 
@@ -144,7 +141,7 @@ export class Binder {
     const { intents, turns } = this.parts;
     const { caller, request, target } = call;
     const { env: variables = {}, setsMemoryPolicy = false } = request;
-    progress.known = { ...progress.known, task: extended(call.task, { isRank: true }) };
+    progress.known = { ...progress.known, task: { ...call.task, isRank: true } };
     const lineage =
       found ?? (await this.parts.lineage.trace(view.cgroups, target, call.task.step, variables));
     const choice = await turns.take(caller.uid, () => {
@@ -167,18 +164,11 @@ export class Binder {
     const { node } = await this.#prepare(view, call, choice, progress);
     const rank = numberOf(lineage.claim, maxTasks(node));
     const job = call.task.step === undefined ? `run-${lineage.launcher.pid}` : call.task.job;
-    const task = extended(call.task, { job, isRank: true, rank });
+    const task = { ...call.task, job, isRank: true, rank };
     progress.known = { ...progress.known, task };
     // In one turn, since the next rank's place depends on this one's.
     return turns.take(caller.uid, async () => {
-      const rankCall = extended(call, {
-        task,
-        rank,
-        lineage,
-        variables,
-        setsMemoryPolicy,
-        ...choice,
-      });
+      const rankCall = { ...call, ...choice, task, rank, lineage, variables, setsMemoryPolicy };
       const decision = new RankPlacer(node, intents, this.#plans, this.#endedRanks).place(rankCall);
       if (!isDryRun) await this.#apply(node, call, decision);
       return decision.outcome;
@@ -199,7 +189,7 @@ export class Binder {
   }
 
   async #prepare(view: NodeView, call: Call, { spec, by }: ChosenSpec, progress: Progress) {
-    progress.known = extended(progress.known, { spec });
+    progress.known = { ...progress.known, spec };
     progress.wasAsked = by === 'user';
     const parsed = await this.parts.turns.take(call.caller.uid, () =>
       unlessProblem(() => parseSpec(spec)),

@@ -1,4 +1,3 @@
-import { extended } from '../../base/collections.ts';
 import type { Credentials } from '../../node/linux/addon.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { listChildren, readStartTime, readStatus, runsAs } from '../../node/linux/procfs.ts';
@@ -36,7 +35,7 @@ export function identifyTarget(
   if (startTime === undefined || !status || status.pid !== pid || !location) {
     throw new Problem('not-found', `there is no process ${claimedPid}`);
   }
-  if (peer.uid === 0) return extended(status, { startTime, location, callerLocation: location });
+  if (peer.uid === 0) return { ...status, startTime, location, callerLocation: location };
 
   if (!runsAs(status, peer.uid)) {
     throw new Problem('forbidden', `process ${claimedPid} belongs to another user`);
@@ -47,7 +46,7 @@ export function identifyTarget(
   ) {
     throw new Problem('forbidden', `process ${claimedPid} is not in the caller's job step`);
   }
-  return extended(status, { startTime, location, callerLocation });
+  return { ...status, startTime, location, callerLocation };
 }
 
 /** A pid from another namespace can name only the caller, an ancestor or a child. */

@@ -3,7 +3,7 @@ import { boundOutcome, type Outcome } from '../decide/outcome.ts';
 import { asRankSpec, makeRoom, specForRanksBelow, stepOfRanks } from '../decide/ranks.ts';
 import type { ChosenSpec, PlacedGroup, RankGroup } from '../decide/ranks.ts';
 import { isList, parseSpec } from '../../planner/spec.ts';
-import { cyclic, extended, groupBy, range } from '../../base/collections.ts';
+import { cyclic, groupBy, range } from '../../base/collections.ts';
 import type { Intents, RankPlace, TaskIntent } from '../hold/intents.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
@@ -65,10 +65,11 @@ export class RankPlacer {
     const share = this.#shareOf(call, group, siblings);
     const launch = this.#launchOf(call, step, share);
     const decided = decideIntent(node, launch, plan);
-    const outcome = boundOutcome(node, launch, plan, decided, call.host);
+    const outcome = boundOutcome(node, launch, plan, decided, `${call.host} rank ${number.id}`);
     const gpus = group.gpus.map((gpu) => gpu.id);
     const place = { launcher, root: lineage.root, within: enclosing?.pid, spec, share, gpus };
-    const own = extended(task, {
+    const own = {
+      ...task,
       cpus: decided.cpus,
       hold: decided.hold,
       stepCpus: group.limit,
@@ -76,7 +77,7 @@ export class RankPlacer {
       cgroup: target.location.cpusetPath,
       ranks: specForRanksBelow(plan.spec, call.by),
       place: { limit: String(group.limit), cpus: String(cpus), ...place },
-    });
+    };
     return { outcome: ofRank(outcome, call, group, share), intents: [own, ...moved] };
   }
 
@@ -195,7 +196,7 @@ export class RankPlacer {
       step,
       localId: share,
       // Slurm's list was for the task.
-      environment: new TaskEnvironment(extended(variables, { SLURM_CPU_BIND_TYPE: undefined })),
+      environment: new TaskEnvironment({ ...variables, SLURM_CPU_BIND_TYPE: undefined }),
       presentCpus: this.node.cgroups.kernel.getAffinity(target.pid),
       // A rank's GPUs are neither reordered nor hidden.
       visibleGpus: [],
@@ -231,10 +232,7 @@ function ofRank(
   const exported = Object.keys(outcome.export).length > 0;
   const gpu = gpus.length > 0 ? { AFFINITY_GPUS: cyclic(gpus, share).id } : {};
   const own = exported ? { AFFINITY_LOCAL_ID: String(number.id), ...gpu } : {};
-  const messages = outcome.messages.map((text) =>
-    text.replace(/ task \d+:/, ` rank ${number.id}:`),
-  );
-  return { ...outcome, export: { ...outcome.export, ...own }, messages };
+  return { ...outcome, export: { ...outcome.export, ...own } };
 }
 
 /** Two slurmds on one host each have their own cgroup for a job. */

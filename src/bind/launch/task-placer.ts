@@ -2,7 +2,6 @@ import { decideIntent, requireKnownStep, type Launch } from '../decide/launch.ts
 import { boundOutcome } from '../decide/outcome.ts';
 import { specForRanksBelow, type ChosenSpec } from '../decide/ranks.ts';
 import type { Spec } from '../../planner/spec.ts';
-import { extended } from '../../base/collections.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
 import type { Step } from '../../planner/placement/step.ts';
 import { isPairedBySlurm } from '../../node/slurm/task-gpus.ts';
@@ -52,8 +51,14 @@ export class TaskPlacer {
       const stepCpus = step.cpusUnknown ? undefined : step.cpus;
       const ranks = specForRanksBelow(plan.spec, by);
       const held = { cpus, memory, hold, whyNotFenced, ownsCgroup, cgroup, stepCpus, ranks };
-      const intent = extended(task, held);
-      return { outcome: boundOutcome(node, launch, plan, decided, call.host), intents: [intent] };
+      const outcome = boundOutcome(
+        node,
+        launch,
+        plan,
+        decided,
+        `${call.host} task ${read.localId}`,
+      );
+      return { outcome, intents: [{ ...task, ...held }] };
     });
   }
 
@@ -61,7 +66,7 @@ export class TaskPlacer {
     const { step, localId, environment, visibleGpus } = launch;
     const gpus = visibleGpus.map(({ gpu }) => gpu);
     if (!isPairedBySlurm(environment.variables)) {
-      return gpus.length > 0 ? extended(step, { gpus }) : step;
+      return gpus.length > 0 ? { ...step, gpus } : step;
     }
     const key = `${parent} ${location.step?.path ?? ''}`;
     return { ...step, taskGpus: await this.#barriers.arrive(uid, key, step.tasks, localId, gpus) };

@@ -9,11 +9,10 @@ import { show, type OutputOptions } from '../output.ts';
 
 interface Options extends OutputOptions {
   readonly sysroot?: string;
-  readonly output?: string;
 }
 
-export async function run(options: Options, [operand]: string[]): Promise<void> {
-  const file = operand ?? options.output ?? 'node-capture.tar.gz';
+export async function run(options: Options, operands: string[]): Promise<void> {
+  const [file = 'node-capture.tar.gz'] = operands;
   const files = captureFiles(await openSysroot(options.sysroot));
   if (files.size === 0) {
     throw new Problem('unreadable-input', `${options.sysroot ?? '/'} holds no /sys`);

@@ -4,7 +4,7 @@ import { isOff, parseSpec } from '../../planner/spec.ts';
 import { range } from '../../base/collections.ts';
 import type { BindRequest } from '../../bind/launch/launch-facts.ts';
 import { GatedTask } from '../../node/linux/gated-task.ts';
-import { NIC_VARIABLES } from '../../planner/placement/nics.ts';
+import { OF_PROGRAMS } from '../../node/slurm/variables.ts';
 import { Problem, unlessProblem } from '../../base/problem.ts';
 import { askDaemon } from '../daemon-client.ts';
 import type { OutputOptions } from '../output.ts';
@@ -16,22 +16,8 @@ interface Options extends OutputOptions {
   readonly cpusPerTask?: number;
 }
 
-/** The variables that bear on a binding. Those of an enclosing Slurm task's own binding do not. */
-const PASSED_ON = [
-  'GOMP_CPU_AFFINITY',
-  'OMP_NUM_THREADS',
-  'OMP_PLACES',
-  'OMP_PROC_BIND',
-  'AFFINITY_EXPORTED',
-  ...NIC_VARIABLES,
-  'CUDA_VISIBLE_DEVICES',
-  'CUDA_DEVICE_ORDER',
-  'ROCR_VISIBLE_DEVICES',
-  'ZE_AFFINITY_MASK',
-  'ZE_FLAT_DEVICE_HIERARCHY',
-  'SLURM_STEP_GPUS',
-  'SLURM_JOB_GPUS',
-];
+/** Those of an enclosing Slurm task's own binding do not bear on ours. */
+const PASSED_ON = [...OF_PROGRAMS, 'AFFINITY_EXPORTED', 'SLURM_JOB_GPUS'];
 
 type Bind = (request: BindRequest) => Promise<Outcome>;
 

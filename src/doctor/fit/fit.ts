@@ -53,7 +53,6 @@ export function fit(site: Site, given: readonly SbatchOption[], script?: BatchSc
       ...steps,
     ],
     findings: [finding ?? [], findings, script ? checkSpecs(script) : []].flat(),
-    ignored: script?.unknown ?? [],
     notes: [note ?? [], script ? notesOnScript(script) : []].flat(),
     notChecked: [...uncounted, ...present(gapsOf(site, policy))],
   };

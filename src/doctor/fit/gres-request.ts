@@ -38,7 +38,6 @@ const SCOPES = {
   'gpus-per-task': 'perTask',
   'tres-per-task': 'perTask',
 } as const;
-export const GRES_OPTIONS = Object.keys(SCOPES);
 
 const NO_COUNTS = { perJob: 0, perNode: 0, perSocket: 0, perTask: 0 };
 

@@ -35,8 +35,6 @@ export interface Edits {
 export interface Setup extends Edits {
   readonly slurmVersion: string;
   readonly plugstackFile: string;
-  /** `replace` and `add` in one: together, these take the place of all lines with their keys. */
-  readonly slurmConf: string[];
 }
 
 interface Site {
@@ -58,13 +56,9 @@ export function proposeSetup(site: Site): Setup {
   ];
   const all = <Key extends keyof Edits>(key: Key) =>
     parts.flatMap((part): Edits[Key][number][] => part[key] ?? []);
-  const stayingLines = wiring.scripts
-    .filter(({ kind }) => all('add').some((line) => line.startsWith(`${kind.key}=`)))
-    .map(({ kind, written }) => lineFor(kind, written));
   return {
     slurmVersion: String(version),
     commands: all('commands'),
-    slurmConf: [...all('replace'), ...stayingLines, ...all('add')],
     cgroupConf: all('cgroupConf'),
     remove: all('remove'),
     replace: all('replace'),

@@ -1,11 +1,11 @@
 import { createReadStream } from 'node:fs';
-import { readFile, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { gzipSync } from 'node:zlib';
 import { Header, Parser, type ReadEntry } from 'tar';
-import { MAX_FILE_BYTES, tooLarge, unreadable } from '../../base/files.ts';
+import { tooLarge, unreadable } from '../../base/files.ts';
 import { MemorySysroot } from './sysroot.ts';
-import { BLOCK, unpackUstar } from './ustar.ts';
 
+const BLOCK = 512;
 /** Counted as in the unpacked archive. A node of 8,192 CPUs needs less. */
 const MAX_BYTES = 512 * 2 ** 20;
 
@@ -29,16 +29,14 @@ export function packArchive(files: ReadonlyMap<string, string>): Buffer {
 /** Reads a .tar or .tar.gz into memory. Nothing in it ever reaches the disk. */
 export async function openArchive(file: string): Promise<MemorySysroot> {
   try {
-    const { size } = await stat(file);
-    if (size > MAX_BYTES) throw tooLarge(MAX_BYTES);
-    const own = size <= MAX_FILE_BYTES ? unpackUstar(await readFile(file)) : undefined;
-    return new MemorySysroot(own ?? (await unpackAny(file)), file);
+    if ((await stat(file)).size > MAX_BYTES) throw tooLarge(MAX_BYTES);
+    return new MemorySysroot(await unpack(file), file);
   } catch (error) {
     throw unreadable(file, error);
   }
 }
 
-async function unpackAny(file: string): Promise<Map<string, string>> {
+async function unpack(file: string): Promise<Map<string, string>> {
   const files = new Map<string, string>();
   const input = createReadStream(file);
   await new Promise((resolve, reject) => {

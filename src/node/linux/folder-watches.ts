@@ -1,5 +1,8 @@
-import { readFileSync, watch, type FSWatcher } from 'node:fs';
+import { watch, type FSWatcher } from 'node:fs';
 import { isGone } from '../../base/files.ts';
+
+/** The default of fs.inotify.max_queued_events, which sites only ever raise. */
+const KERNEL_QUEUE_EVENTS = 16_384;
 
 /**
  * Watches on a changing set of folders. Node drops the kernel's notice of a full queue, but an
@@ -11,7 +14,7 @@ export class FolderWatches {
 
   constructor(
     private readonly onOverflow: () => void,
-    private readonly burstLimit = queueLength() / 2,
+    private readonly burstLimit = KERNEL_QUEUE_EVENTS / 2,
   ) {}
 
   get size(): number {
@@ -53,13 +56,5 @@ export class FolderWatches {
       if (this.#burst >= this.burstLimit) this.onOverflow();
       this.#burst = 0;
     });
-  }
-}
-
-function queueLength(): number {
-  try {
-    return Number(readFileSync('/proc/sys/fs/inotify/max_queued_events', 'utf8'));
-  } catch {
-    return 16_384;
   }
 }

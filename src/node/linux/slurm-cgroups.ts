@@ -1,4 +1,3 @@
-import { rememberingLast } from '../../base/collections.ts';
 import { CgroupLayout, jobIdInTitle, type JobPath, type StepPath } from '../slurm/cgroup-layout.ts';
 import { mountedHierarchies, type Hierarchies, type Hierarchy } from './cgroups.ts';
 import type { Kernel } from './kernel.ts';
@@ -47,16 +46,13 @@ export class SlurmCgroups {
 
   locate(pid: number): Location | undefined {
     const text = this.kernel.read(`/proc/${pid}/cgroup`);
-    return text === undefined ? undefined : this.#locationIn(text);
-  }
-
-  readonly #locationIn = rememberingLast((text): Location => {
+    if (text === undefined) return undefined;
     const paths = parseCgroups(text);
     const cpusetPath = paths.get(this.cpusets.controller) ?? '/';
     const step = this.layout.stepOf(cpusetPath) ?? this.layout.stepOf(paths.get('freezer') ?? '');
     const slurmPath = step?.path ?? [...paths.values()].find((path) => this.layout.isSlurms(path));
     return { cpusetPath, step, slurmPath, underSlurm: slurmPath !== undefined };
-  });
+  }
 
   inode(path: string): number | undefined {
     return this.cpusets.inode(path) ?? this.freezer?.inode(path);

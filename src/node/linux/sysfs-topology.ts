@@ -7,7 +7,7 @@ import type { Core, CoreKind, NumaNode, Topology } from '../topology/topology.ts
 import type { Sysroot } from './sysroot.ts';
 
 const CPUS = 'sys/devices/system/cpu';
-export const ONLINE_CPUS = `${CPUS}/online`;
+const ONLINE_CPUS = `${CPUS}/online`;
 const NODES = 'sys/devices/system/node';
 
 const parseList = (text: string): CpuSet => IdSet.parse(text);

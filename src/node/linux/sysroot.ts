@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join, normalize } from 'node:path';
 import { blaming } from '../../base/problem.ts';
 import { MAX_FILE_BYTES, tooLarge, unreadable } from '../../base/files.ts';
 
@@ -73,7 +73,7 @@ export class Sysroot {
 
 /** One whose files are in memory, as an archive's are. */
 export class MemorySysroot extends Sysroot {
-  /** The paths of what each holds. */
+  /** The names of what each holds. */
   readonly #folders = new Map<string, string[]>();
 
   constructor(
@@ -81,23 +81,16 @@ export class MemorySysroot extends Sysroot {
     name?: string,
   ) {
     super(name);
-    let [folder, paths] = ['', [] as string[]];
-    for (const path of files.keys()) {
-      // Most files follow another of their folder, which need not be looked up again.
-      const next = folderOf(path);
-      if (next !== folder) [folder, paths] = [next, this.#pathsIn(next)];
-      paths.push(path);
-    }
+    for (const path of files.keys()) this.#enter(path);
   }
 
-  /** A folder that is new is entered in the one above. */
-  #pathsIn(folder: string): string[] {
-    const known = this.#folders.get(folder);
-    if (known) return known;
-    const paths: string[] = [];
-    this.#folders.set(folder, paths);
-    if (folder !== '') this.#pathsIn(folderOf(folder)).push(folder);
-    return paths;
+  /** Enters a path in its folder, and a folder that is new in the one above. */
+  #enter(path: string): void {
+    const folder = dirname(path);
+    const names = this.#folders.get(folder);
+    if (!names && folder !== '.') this.#enter(folder);
+    if (names) names.push(basename(path));
+    else this.#folders.set(folder, [basename(path)]);
   }
 
   override has(path: string): boolean {
@@ -115,10 +108,6 @@ export class MemorySysroot extends Sysroot {
   }
 
   protected override namesIn(path: string): string[] {
-    return (this.#folders.get(path) ?? []).map((inside) => basename(inside));
+    return [...(this.#folders.get(normalize(path)) ?? [])];
   }
-}
-
-function folderOf(path: string): string {
-  return path.slice(0, Math.max(path.lastIndexOf('/'), 0));
 }

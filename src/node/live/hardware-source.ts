@@ -3,10 +3,9 @@ import { askNvml, usesNvml } from '../devices/nvml.ts';
 import { signsOfDevices, type Signs } from '../devices/signs.ts';
 import { shapeOf } from './node-findings.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import { addon } from '../linux/addon.ts';
 import type { Clock } from '../../base/clock.ts';
 import { discoverHardware, type Hardware, type HardwareSources } from '../linux/hardware.ts';
-import { ONLINE_CPUS, readOnlineCpus } from '../linux/sysfs-topology.ts';
+import { readOnlineCpus } from '../linux/sysfs-topology.ts';
 import { MemorySysroot } from '../linux/sysroot.ts';
 import { messageOf } from '../../base/problem.ts';
 import { isExpected, type DeviceReport } from '../topology/devices.ts';
@@ -23,7 +22,6 @@ export class HardwareSource {
   #nvmlRetryMs = FIRST_NVML_RETRY_MS;
   #readSigns: (() => Promise<Signs>) | undefined;
   #signs: Signs | undefined;
-  #online: { readonly list: string | undefined; readonly cpus: CpuSet } | undefined;
 
   private constructor(
     public hardware: Hardware,
@@ -45,15 +43,9 @@ export class HardwareSource {
     return usesNvml(this.sources) && this.clock.now() >= this.#nvmlDueAt;
   }
 
-  /** Every audit asks, and the addon's read costs a fraction of Node's. */
   onlineNow(): CpuSet {
     const { inXml, sys, topology } = this.hardware;
-    if (inXml || sys instanceof MemorySysroot) return topology.online;
-    const list = addon().readKernelFile(sys.pathOf(ONLINE_CPUS));
-    if (list === undefined || list !== this.#online?.list) {
-      this.#online = { list, cpus: readOnlineCpus(sys) };
-    }
-    return this.#online.cpus;
+    return inXml ? topology.online : readOnlineCpus(sys);
   }
 
   /** True if a device has come, gone or changed. Never rejects. */

@@ -12,15 +12,8 @@ const PACKAGED: OwnFiles = {
   pluginSources: '/usr/share/affinityd/spank',
 };
 
-let found: OwnFiles | undefined;
-
-/** Looked up once, as they do not move under a running program. */
-export function ownFiles(): OwnFiles {
-  return (found ??= findOwnFiles());
-}
-
 /** A package links the hook into /usr/bin. Installed by npm, it is only where it was built. */
-function findOwnFiles(): OwnFiles {
+export function ownFiles(): OwnFiles {
   const hook = unlessProblem(() => nativeFile('affinity-hook'));
   if (hook === undefined || unlessGone(() => realpathSync(INSTALLED_HOOK)) === hook) {
     return PACKAGED;

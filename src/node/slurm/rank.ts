@@ -15,8 +15,6 @@ const LAUNCHERS = [
 
 type Launcher = (typeof LAUNCHERS)[number];
 
-export const RANK_VARIABLES = LAUNCHERS.flatMap(({ id, sizes }) => [id, ...sizes]);
-
 /** A process's word, unchecked, on which rank of its node it is. */
 export interface RankClaim {
   readonly launcher: Launcher;

@@ -2,6 +2,7 @@ import { cyclic } from '../../base/collections.ts';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { unlessProblem } from '../../base/problem.ts';
+import type { Variable } from './variables.ts';
 import type { SlurmVersion } from './version.ts';
 
 export const REQUEST_VARIABLE = 'SLURM_AFFINITY_BIND';
@@ -14,7 +15,7 @@ const FIRST_SPECIAL_STEP = 0xff_ff_ff_f0;
 
 const MAX_EXPORTS = 32;
 
-export type Environment = Readonly<Partial<Record<string, string>>>;
+export type Environment = Readonly<Partial<Record<Variable, string>>>;
 
 /**
  * What Slurm tells a task about itself. The user can change all of it, so it may steer where
@@ -75,12 +76,12 @@ export class TaskEnvironment {
     const words = this.variables[EXPORTS_VARIABLE]?.split(' ', MAX_EXPORTS) ?? [];
     return words.flatMap((word) => {
       const [, name = '', value] = /^(\w+)=(.*)$/.exec(word) ?? [];
-      return value !== undefined && this.variables[name] === value ? [name] : [];
+      return value !== undefined && this.variables[name as Variable] === value ? [name] : [];
     });
   }
 
   /** A variable as the user set it. */
-  ownValue(name: string): string | undefined {
+  ownValue(name: Variable): string | undefined {
     return this.inheritedFromUs.includes(name) ? undefined : this.variables[name];
   }
 
@@ -120,7 +121,7 @@ export class TaskEnvironment {
   /** Whether the user has said how Slurm is to lay the tasks out on the node. */
   get shapesSlurmsBinding(): boolean {
     const { SLURM_DISTRIBUTION: distribution = '' } = this.variables;
-    const counts = ['THREADS_PER_CORE', 'NTASKS_PER_CORE', 'NTASKS_PER_SOCKET'];
+    const counts = ['THREADS_PER_CORE', 'NTASKS_PER_CORE', 'NTASKS_PER_SOCKET'] as const;
     return /:|plane/.test(distribution) || counts.some((name) => this.variables[`SLURM_${name}`]);
   }
 
@@ -149,7 +150,7 @@ export class TaskEnvironment {
     return tasks !== undefined && tasks === this.#count('SLURM_STEP_NUM_NODES');
   }
 
-  #count(name: string): number | undefined {
+  #count(name: Variable): number | undefined {
     const text = this.variables[name] ?? '';
     return /^\d{1,10}$/.test(text) ? Number(text) : undefined;
   }

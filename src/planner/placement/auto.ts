@@ -1,5 +1,6 @@
 /** `auto`: cuts a step into even shares, then pairs shares, GPUs and tasks at the least distance. */
 import { cyclic, groupBy, range } from '../../base/collections.ts';
+import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, MachineCpu } from '../../node/ids/ids.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
@@ -28,22 +29,12 @@ export interface AutoOptions {
   readonly cores?: number | undefined;
 }
 
-const trees = new WeakMap<Machine['devices'], DomainTree>();
-
-function domainsOf({ topology, devices }: Machine): DomainTree {
-  const neighbourhoods = devices.gpus.flatMap((gpu) => gpu.cpus ?? []);
-  const tree = trees.get(devices) ?? new DomainTree(topology, neighbourhoods);
-  trees.set(devices, tree);
-  return tree;
-}
-
 export function placeAutomatically(
-  machine: Machine,
+  { topology, devices }: Machine,
   step: Step,
   mayReorder: boolean,
   { oneGpu = false, cores }: AutoOptions = {},
 ): AutoPlacement {
-  const { topology } = machine;
   const { tasks, gpus = [], taskGpus = [] } = step;
   const layout = Layout.of(topology);
   const sitesOf = (some: readonly Gpu[] = []) => some.map((gpu) => GpuSite.of(topology, gpu));
@@ -55,10 +46,12 @@ export function placeAutomatically(
         sites.length > 0 ? [sites[task % sites.length]] : sitesOf(taskGpus[task]),
       );
   const demand = demandOf(layout, step, pairsFreely ? sites : byTask.flat());
-  const shares = cutShares({ layout, tree: domainsOf(machine) }, step, { cores, demand });
+  const neighbourhoods = devices.gpus.flatMap((gpu) => gpu.cpus ?? []);
+  const tree = new DomainTree(topology, neighbourhoods);
+  const shares = cutShares({ layout, tree }, step, { cores, demand });
 
   if (!pairsFreely) {
-    const dealt = sharesFor(layout, shares, byTask).map(({ cpus }) => layout.setOf(cpus));
+    const dealt = sharesFor(layout, shares, byTask).map(({ cpus }) => IdSet.of(cpus));
     if (sites.length === 0) return { shares: dealt, gpuOrder: undefined, ownGpus: undefined };
     const ownGpus = dealt.map((_, task) => [task % sites.length]);
     return { shares: dealt, gpuOrder: range(sites.length), ownGpus };
@@ -71,7 +64,7 @@ export function placeAutomatically(
     tasks < sites.length && !oneGpu ? groupGpus(chosen, sites) : paired,
   );
   return {
-    shares: pairs.map(({ share }) => layout.setOf(share.cpus)),
+    shares: pairs.map(({ share }) => IdSet.of(share.cpus)),
     gpuOrder: [...new Set([...pairs.map(({ places }) => cyclic(places, 0)), ...sites.keys()])],
     ownGpus: pairs.map(({ places }) => places),
   };
@@ -105,7 +98,7 @@ function inTurn(layout: Layout, pairs: readonly Pair[], sites: Sites): AutoPlace
   const lists = gpuOrder.map((place) => [place]);
   const ownGpus = pairs.map((_, task) => cyclic(lists, task));
   const shares = ownGpus.map((own) =>
-    layout.setOf(left.get(sites[cyclic(own, 0)])?.pop()?.share.cpus ?? []),
+    IdSet.of(left.get(sites[cyclic(own, 0)])?.pop()?.share.cpus ?? []),
   );
   return { shares, gpuOrder, ownGpus };
 }

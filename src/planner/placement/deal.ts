@@ -27,11 +27,7 @@ export function dealShares(
   const lastTurn = lastTurnOf(shares, total);
   const zoneOf = zones(layout, [...new Set(takers.flatMap(({ sites }) => sites))]);
   const nameOf = ({ cpus }: Share) => `${layout.crossings(cpus)} ${zoneOf(cpus)}`;
-  const kindsOf = (some: readonly Share[]) => {
-    const alike = groupBy(some, (share) => share.home ?? share).values();
-    const kinds = groupBy(alike, (own) => nameOf(cyclic(own, 0))).values();
-    return [...kinds].map((lists) => ([] as Share[]).concat(...lists));
-  };
+  const kindsOf = (some: readonly Share[]) => groupBy(some, nameOf).values();
   const kinds = [
     ...kindsOf(shares.filter(({ turn }) => turn < lastTurn)),
     ...kindsOf(shares.filter(({ turn }) => turn === lastTurn)),
@@ -64,7 +60,6 @@ export function dealShares(
 
 /** No core gets a second task while another has none. */
 function lastTurnOf(shares: readonly Share[], total: number): number {
-  if (shares.every(({ turn }) => turn === 0)) return 0;
   return cyclic(
     shares.map(({ turn }) => turn).sort((a, b) => a - b),
     total - 1,

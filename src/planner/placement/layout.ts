@@ -1,4 +1,4 @@
-import { rememberingEach } from '../../base/collections.ts';
+import { groupBy, rememberingEach } from '../../base/collections.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../../node/ids/ids.ts';
 import type { Topology } from '../../node/topology/topology.ts';
@@ -16,12 +16,10 @@ const NOWHERE: Seat = { core: -1, cache: -1, node: -1 as NumaId, socket: -1 };
 /** The topology indexed by CPU, so that a question about a task costs only the task's size. */
 export class Layout {
   readonly #seats: Seat[] = [];
-  readonly #cores: Topology['cores'];
 
   static readonly of = rememberingEach((topology: Topology) => new Layout(topology));
 
   private constructor({ cores, l3Caches, numaNodes, packages }: Topology) {
-    this.#cores = cores;
     const indexOf = (sets: readonly CpuSet[]) =>
       new Map(sets.flatMap((set, index) => set.ids.map((cpu) => [cpu, index] as const)));
     const [caches, sockets] = [indexOf(l3Caches), indexOf(packages)];
@@ -44,29 +42,15 @@ export class Layout {
 
   /** The cores, caches, NUMA nodes or sockets that some CPUs touch. */
   touched<Level extends keyof Seat>(level: Level, cpus: Iterable<MachineCpu>): Set<Seat[Level]> {
-    const found = new Set<Seat[Level]>();
-    for (const cpu of cpus) found.add(this.seatOf(cpu)[level]);
+    const found = new Set(Array.from(cpus, (cpu) => this.seatOf(cpu)[level]));
     found.delete(NOWHERE[level]);
     return found;
   }
 
   /** The threads in `cpus` of each core that has any, in logical order. */
   coresOf(cpus: Iterable<MachineCpu>): MachineCpu[][] {
-    const cores = new Array<MachineCpu[] | undefined>(this.#cores.length);
-    for (const cpu of cpus) {
-      const { core } = this.seatOf(cpu);
-      if (core >= 0) (cores[core] ??= []).push(cpu);
-    }
-    return cores.filter((threads) => threads !== undefined);
-  }
-
-  /** A set is as long as its highest id, so a whole core gets the one that the topology has. */
-  setOf(cpus: readonly MachineCpu[]): CpuSet {
-    const { core } = this.seatOf(cpus[0]);
-    const whole = this.#cores[core]?.cpus;
-    const isWhole =
-      whole?.size === cpus.length && cpus.every((cpu) => this.seatOf(cpu).core === core);
-    return isWhole ? whole : IdSet.of(cpus);
+    const cores = [...groupBy(cpus, (cpu) => this.seatOf(cpu).core)].filter(([core]) => core >= 0);
+    return cores.sort(([a], [b]) => a - b).map(([, threads]) => threads);
   }
 
   firstThreads(cpus: CpuSet): CpuSet {

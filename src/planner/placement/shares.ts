@@ -13,8 +13,6 @@ export interface Share {
   readonly position: number;
   /** How many other shares should use its core before it does. */
   readonly turn: number;
-  /** The smallest domain of each of its CPUs, if that is the same for all. */
-  readonly home?: Domain | undefined;
 }
 
 /** What is never split between tasks: a core, or a thread where cores are too few. */
@@ -202,22 +200,14 @@ function byNode(pieces: readonly Piece[]): Piece[][] {
 }
 
 function joined(pieces: Piece[], size: number | undefined): Share {
-  const first = cyclic(pieces.length > 1 ? pieces.sort(byPosition) : pieces, 0);
-  if (pieces.length === 1 && size === undefined) return first;
-  const cpus = trimmed(
-    pieces.map((piece) => piece.cpus),
-    size,
-  );
-  const home = pieces.every((piece) => piece.home === first.home) ? first.home : undefined;
-  return { cpus, position: first.position, turn: first.turn, home };
+  const { position, turn } = cyclic(pieces.sort(byPosition), 0);
+  const cores = pieces.map((piece) => piece.cpus);
+  return { cpus: trimmed(cores, size), position, turn };
 }
 
 /** Drops second threads, from the last core back, until only `size` CPUs are left. */
 export function trimmed(cores: readonly (readonly MachineCpu[])[], size = Infinity): MachineCpu[] {
-  const all: MachineCpu[] = [];
-  for (const core of cores) all.push(...core);
-  if (all.length <= size) return all;
   const threads = cores.flatMap((core) => [...core.entries()]).sort(([a], [b]) => a - b);
   const kept = new Set(threads.slice(0, size).map(([, cpu]) => cpu));
-  return all.filter((cpu) => kept.has(cpu));
+  return cores.flat().filter((cpu) => kept.has(cpu));
 }

@@ -6,12 +6,6 @@ import { printable } from '../../base/text.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { userOf, wantsDirectives } from './caller.ts';
 
-/** An answer in the plain text that the C client obeys. */
-export interface Directives {
-  readonly status: number;
-  readonly text: string;
-}
-
 /** Logs an error that no handler dealt with, and answers it. */
 export function errorHandler(log: ThrottledLog) {
   return (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
@@ -38,17 +32,11 @@ export function problemAnswer(
   if (code === 'unauthorized') void reply.header('www-authenticate', 'Bearer');
   if (wantsDirectives(request)) {
     void reply.type('text/plain');
-    return problemDirectives(error).text;
+    // Our own trouble leaves the task on Slurm's binding.
+    return isUsersMistake(error) ? formatRefusal(message.split('\n')) : printable(message);
   }
   void reply.type('application/problem+json');
   return JSON.stringify({ title: STATUS_CODES[status], status, code, detail: message });
-}
-
-/** Our own trouble leaves the task on Slurm's binding. */
-export function problemDirectives(error: unknown): Directives {
-  const { code, message } = asProblem(error);
-  const text = isUsersMistake(error) ? formatRefusal(message.split('\n')) : printable(message);
-  return { status: PROBLEMS[code].status, text };
 }
 
 function asProblem(error: unknown): Problem {

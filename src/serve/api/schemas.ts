@@ -1,11 +1,24 @@
 import { Type, type TProperties, type TSchema } from '@sinclair/typebox';
+import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { HOLDS } from '../../planner/spec.ts';
 import { MAX_TASKS } from '../../planner/placement/step.ts';
 import { FindingSchema, JobSchema } from '../../jobs/model/run.ts';
 import { MAX_ID } from '../../node/ids/id-set.ts';
-import { PROBLEMS } from '../../base/problem.ts';
+import { quote } from '../../base/text.ts';
+import { Problem, PROBLEMS } from '../../base/problem.ts';
 import { oneOf } from '../../base/schema.ts';
 import { ID_KINDS } from '../../node/slurm/translate.ts';
+
+/** Nothing is coerced or dropped, as fastify's own validator would. */
+export function validatorOf({ schema, httpPart = '' }: { schema: TSchema; httpPart?: string }) {
+  const compiled = TypeCompiler.Compile(schema);
+  return (input: unknown) => {
+    const fault = compiled.Check(input) ? undefined : compiled.Errors(input).First();
+    if (!fault) return true;
+    const where = fault.path === '' ? '' : ` at ${quote(fault.path)}`;
+    return { error: new Problem('bad-request', `bad ${httpPart}${where}: ${fault.message}`) };
+  };
+}
 
 /** A mistyped field must be refused, not dropped. */
 const Closed = <Fields extends TProperties>(fields: Fields) =>
@@ -212,9 +225,13 @@ export const RespreadReply = Type.Object({
   moves: Type.Array(Type.Object({ pid: Type.Integer(), cpus: IdList })),
 });
 
-export const ProblemReply = Type.Object({
+const ProblemBody = Type.Object({
   title: Type.Optional(Type.String()),
   status: Type.Integer(),
   code: oneOf(Object.keys(PROBLEMS)),
   detail: Type.String(),
 });
+export const ProblemReply = {
+  description: 'A refusal or a failure',
+  content: { 'application/problem+json': { schema: ProblemBody } },
+};

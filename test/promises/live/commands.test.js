@@ -23,6 +23,10 @@ const FILES = {
 };
 const NODE = '--sysroot . --slurm-conf slurm.conf --node n1 --slurm-version 24.11';
 
+/** CHANGELOG.md gives the upgrade step for each. */
+const REMOVED = ['  -o, --output <', 'slurmConf', 'ignored'];
+const withoutRemoved = (key, value) => (REMOVED.includes(key) ? undefined : value);
+
 test('every command, flag and choice is still offered', async () => {
   const offered = ({ stdout }) => [
     ...stdout.match(/^ {2}(-\w, )?--[\w-]+( [<[])?/gm),
@@ -34,7 +38,7 @@ test('every command, flag and choice is still offered', async () => {
   const helps = [await Promise.all([FIRST.daemon, DAEMON].map((path) => run(path, ['--help'])))];
   for (const command of commands) helps.push(await askBoth([command, '--help']));
   for (const [before, now] of helps) {
-    expect(offered(now)).toEqual(expect.arrayContaining(offered(before)));
+    expect([...offered(now), ...REMOVED]).toEqual(expect.arrayContaining(offered(before)));
   }
 });
 
@@ -42,7 +46,7 @@ test('every command, flag and choice is still offered', async () => {
 const PLACES = ['cpus', 'abstractCpus', 'numaNodes', 'gpus', 'gpuOrder', 'cpuBind'];
 /** `conf` now keeps a sound line as the site spelt it. */
 const LINES = ['nodeLine', 'gresConf'];
-const ADVICE = ['commands', 'slurmConf', 'cgroupConf'];
+const ADVICE = ['commands', 'cgroupConf'];
 
 test.each([
   [`topology ${NODE}`],
@@ -70,7 +74,9 @@ test.each([
 ])('affinityctl --json %s', async (line, free) => {
   const [before, now] = await askBoth(['--json', ...line.split(' ')], { cwd: scratch(FILES) });
   expect(now.status).toBe(before.status);
-  expect(JSON.parse(now.stdout)).toMatchObject(kept(JSON.parse(before.stdout), free));
+  expect(JSON.parse(now.stdout)).toMatchObject(
+    kept(JSON.parse(before.stdout, withoutRemoved), free),
+  );
 });
 
 test('what scripts read without --json is the same', async () => {

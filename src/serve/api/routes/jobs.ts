@@ -24,9 +24,7 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
     '/v1/jobs',
     { schema: { summary: 'The running jobs', response: { 200: JobsReply } } },
     async (request) => {
-      const viewer = viewerOf(request);
-      await services.refreshNode();
-      const jobs = await services.jobs.running(viewer);
+      const jobs = await services.jobs.running(viewerOf(request));
       return { layout: services.understandsLayout() ? 'understood' : 'unknown', jobs } as const;
     },
   );
@@ -58,11 +56,9 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
         response: { 200: FindingsReply },
       },
     },
-    async (request) => {
-      const viewer = viewerOf(request);
-      await services.refreshNode();
-      return { findings: [...services.nodeFindings(), ...services.jobs.findings(viewer)] };
-    },
+    (request) => ({
+      findings: [...services.nodeFindings(), ...services.jobs.findings(viewerOf(request))],
+    }),
   );
 }
 

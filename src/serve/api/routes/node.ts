@@ -1,15 +1,10 @@
 import { reportPlan } from '../../../audit/report/plan-report.ts';
 import { requireFewTasks } from '../../../bind/launch/launch-facts.ts';
-import type { Viewer } from '../../../jobs/model/run.ts';
-import type { NodeView } from '../../../node/live/live-node.ts';
-import { Problem } from '../../../base/problem.ts';
-import { uidOf } from '../../service/job-queries.ts';
 import type { Services } from '../../service/services.ts';
 import { reportTopology } from '../../../node/slurm/topology-report.ts';
 import { translate } from '../../../node/slurm/translate.ts';
 import { VERSION } from '../../../base/version.ts';
 import type { Api } from '../api.ts';
-import { callerOf } from '../caller.ts';
 import {
   HealthReply,
   PlanBody,
@@ -18,11 +13,10 @@ import {
   Translation,
   TranslationReply,
 } from '../schemas.ts';
-import type { ViewerOf } from './jobs.ts';
 
 /** Questions about the node itself. Anyone may ask them. */
-export function nodeRoutes(api: Api, services: Services, viewerOf: ViewerOf): void {
-  const { clock, loop } = services;
+export function nodeRoutes(api: Api, services: Services): void {
+  const { clock, loop, node } = services;
 
   api.get(
     '/healthz',
@@ -48,7 +42,7 @@ export function nodeRoutes(api: Api, services: Services, viewerOf: ViewerOf): vo
         response: { 200: TopologyReply },
       },
     },
-    (request) => withNode(services, viewerOf(request), reportTopology),
+    () => reportTopology(node.view),
   );
 
   api.get(
@@ -62,17 +56,12 @@ export function nodeRoutes(api: Api, services: Services, viewerOf: ViewerOf): vo
     },
     (request) => {
       const { from, to, value } = request.query;
-      return withNode(services, viewerOf(request), (node) => ({
-        from,
-        to,
-        value,
-        result: translate(node, from, to, value),
-      }));
+      return { from, to, value, result: translate(node.view, from, to, value) };
     },
   );
 }
 
-export function planRoute(api: Api, services: Services): void {
+export function planRoute(api: Api, { node }: Services): void {
   api.post(
     '/v1/plan',
     {
@@ -82,21 +71,9 @@ export function planRoute(api: Api, services: Services): void {
         response: { 200: PlanReply },
       },
     },
-    (request) =>
-      withNode(services, callerOf(request), (node) => {
-        // A flood that has been dropped leaves thousands of these waiting for their turn.
-        if (request.socket.destroyed) throw new Problem('caller-gone', 'the caller has gone');
-        requireFewTasks(node, request.body.tasks);
-        return reportPlan(node, request.body);
-      }),
+    ({ body }) => {
+      requireFewTasks(node.view, body.tasks);
+      return reportPlan(node.view, body);
+    },
   );
-}
-
-async function withNode<T>(
-  { node, turns }: Services,
-  viewer: Viewer,
-  answer: (node: NodeView) => T,
-) {
-  const view = await node.current();
-  return turns.take(uidOf(viewer), () => answer(view));
 }

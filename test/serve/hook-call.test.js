@@ -1,4 +1,4 @@
-// The hook's call must get the same answer whether it arrives whole, in the lane, or in pieces.
+// The hook's call must get the same answer whether it arrives whole or in pieces.
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
@@ -15,27 +15,26 @@ async function send({ socket: path }, ...pieces) {
     socket.write(piece);
   }
   const [head, body] = (await answer).split('\r\n\r\n');
-  // Only Node's HTTP server dates its answers.
-  return { status: Number(head.split(' ')[1]), body, isDated: /^date:/im.test(head) };
+  return { status: Number(head.split(' ')[1]), body };
 }
 
 const request = (spec) => (pid) =>
   JSON.stringify({ pid, env: { SLURM_LOCALID: '0', SLURM_AFFINITY_BIND: spec } });
 
 test.each([
-  ['a binding', request(`repair,map_cpu:${A}`), 200, true],
-  ['a typo', request('autö'), 400, true],
-  ['a CPU that is not there', request('map_cpu:9999'), 422, true],
-  ['a process that is not there', () => request('auto')(4_000_000), 404, true],
-  ['an unknown field', (pid) => JSON.stringify({ pid, more: 1 }), 400, false],
-  ['a body that is not JSON', () => '{', 400, false],
-])('%s', async (_, bodyFor, status, isForLane) => {
+  ['a binding', request(`repair,map_cpu:${A}`), 200],
+  ['a typo', request('autö'), 400],
+  ['a CPU that is not there', request('map_cpu:9999'), 422],
+  ['a process that is not there', () => request('auto')(4_000_000), 404],
+  ['an unknown field', (pid) => JSON.stringify({ pid, more: 1 }), 400],
+  ['a body that is not JSON', () => '{', 400],
+])('%s', async (_, bodyFor, status) => {
   const daemon = await startDaemon();
   const whole = hooksCall(bodyFor(start('sleep', [60]).pid));
   const inOne = await send(daemon, whole);
   const inTwo = await send(daemon, whole.slice(0, -1), whole.slice(-1));
-  expect(inOne).toEqual({ status, body: inTwo.body, isDated: !isForLane });
-  expect(inTwo).toMatchObject({ status, isDated: true });
+  expect(inOne).toEqual({ status, body: inTwo.body });
+  expect(inTwo.status).toBe(status);
 });
 
 test('callers that leave at any point cost the next one nothing', async () => {

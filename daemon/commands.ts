@@ -1,4 +1,0 @@
-import { main } from '../src/cli/main.ts';
-import { buildProgram } from '../src/cli/program.ts';
-
-void main(buildProgram());
