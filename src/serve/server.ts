@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import type { Config } from '../settings/config.ts';
 import { addon } from '../node/linux/addon.ts';
 import { within } from '../base/clock.ts';
@@ -20,6 +21,9 @@ const STOP_GRACE_MS = 3000;
 
 /** Runs the daemon until it is told to stop. `load` reads its settings, now and at each reload. */
 export async function serve(load: () => Promise<Config>): Promise<void> {
+  // V8 grows its heap under load, and that memory is the jobs': 125 MiB after 3,000 launches.
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=20');
   const stopRequested = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
   // Until there is something to reload, the signal would kill us.
   process.on('SIGHUP', () => undefined);

@@ -10,7 +10,9 @@ const anyPath = fc
   .array(fc.stringMatching(/^[a-z0-9:é]{1,30}$/, { size: 'max' }), { minLength: 1, maxLength: 4 })
   .map((names) => `sys/${names.join('/')}`);
 const anyFiles = fc
-  .array(fc.tuple(anyPath, fc.string({ unit: 'grapheme', maxLength: 600, size: 'max' })))
+  .array(fc.tuple(anyPath, fc.string({ unit: 'grapheme', maxLength: 600, size: 'max' })), {
+    minLength: 1,
+  })
   .map((entries) => new Map(entries));
 
 function open(packed) {

@@ -195,7 +195,7 @@ test('answers hold what their schemas say, and nothing more', async () => {
     [schemas.JobsReply, await daemon.get('/v1/jobs')],
     [JobSchema, await daemon.get(`/v1/jobs/${id}`)],
     [schemas.HealthReply, await daemon.get('/healthz')],
-    [schemas.ProblemReply, await daemon.get('/v1/jobs/0')],
+    [schemas.ProblemBody, await daemon.get('/v1/jobs/0')],
   ]) {
     expect([...Value.Errors(schema, answer)]).toEqual([]);
     expect(Value.Clean(schema, structuredClone(answer))).toEqual(answer);

@@ -65,6 +65,7 @@ function baseApp({ services, log }: AppParts, http: ServerOptions): Api {
   const api: Api = fastify({
     http,
     loggerInstance: log,
+    childLoggerFactory: (logger) => logger,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: MAX_BODY_BYTES,
     connectionTimeout: IDLE_TIMEOUT_MS,

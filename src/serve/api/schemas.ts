@@ -225,7 +225,7 @@ export const RespreadReply = Type.Object({
   moves: Type.Array(Type.Object({ pid: Type.Integer(), cpus: IdList })),
 });
 
-const ProblemBody = Type.Object({
+export const ProblemBody = Type.Object({
   title: Type.Optional(Type.String()),
   status: Type.Integer(),
   code: oneOf(Object.keys(PROBLEMS)),
