@@ -2,6 +2,7 @@ import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
+import layout from './scripts/layout-rule.js';
 
 export default defineConfig(
   globalIgnores(['build', 'dist']),
@@ -14,7 +15,9 @@ export default defineConfig(
     files: ['src/**/*.ts', 'daemon/**/*.ts'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { affinityd: { rules: { layout } } },
     rules: {
+      'affinityd/layout': 'error',
       '@typescript-eslint/restrict-template-expressions': [
         'error',
         {

@@ -1,198 +1,238 @@
-import type { Allocations } from '../jobs/state/allocations.ts';
-import type { Config } from '../settings/config.ts';
-import type { Intents } from '../bind/hold/intents.ts';
-import { Repairer, type Repairs } from '../bind/hold/repair.ts';
-import { respread, type Move } from '../bind/hold/respread.ts';
-import type { Suspicion } from './findings/finding-ledger.ts';
-import { keyOf } from '../jobs/model/kept-findings.ts';
-import { tasksOf, type ObservedJob } from '../jobs/model/observed.ts';
-import type { Notes } from '../jobs/state/notes.ts';
+import type { Finding } from '../base/finding.ts';
+import { logFindings } from '../base/log-findings.ts';
+import type { Log } from '../base/log.ts';
+import { messageOf } from '../base/problem.ts';
+import type { ThrottledLog } from '../base/throttled-log.ts';
+import type { ObservedJob, Repairs } from '../jobs/model/observed.ts';
+import type { Pile } from '../jobs/model/pile.ts';
+import { addUsage, NO_USAGE } from '../jobs/model/usage.ts';
+import type { LiveRun, Runs } from '../jobs/runs/runs.ts';
+import type { Observer, Snapshot } from '../jobs/snapshot/observer.ts';
+import { readCpuTimes, readUptime } from '../node/linux/cpu-time.ts';
 import type { Kernel } from '../node/linux/kernel.ts';
 import type { SlowReads } from '../node/linux/slow-reads.ts';
-import type { Log } from '../base/log.ts';
 import type { NodeView } from '../node/live/live-node.ts';
-import type { Observer, Snapshot } from '../jobs/snapshot/observer.ts';
-import { messageOf, Problem } from '../base/problem.ts';
-import type { ThrottledLog } from '../base/throttled-log.ts';
-import { PerSnapshot, type Detector, type Round } from './detector.ts';
-import { IdleDetector } from './idle-detector.ts';
-import type { JobRecords } from '../jobs/runs/runs.ts';
-import { layoutDetectors } from './layout-detectors.ts';
-import { LoadProbe } from './load-probe.ts';
-import { MemoryDetector } from './memory-detector.ts';
-import { OversubscriptionDetector } from './oversubscription-detector.ts';
-import type { Pace } from './pace.ts';
-import { PileUpDetector } from './pile-up-detector.ts';
-import { ageOfJob, UsageMeter } from './usage-meter.ts';
+import type { Config } from '../settings/config.ts';
+import { examine, type Tallies } from './findings/examine.ts';
+import { pileIn } from './findings/pile-up.ts';
+import type { AccountEvidence, Evidence } from './sample/evidence.ts';
+import { startOf, type NodeTimes } from './sample/meter.ts';
+import { overlapsOf } from './sample/overlaps.ts';
+import { Sampler } from './sample/sampler.ts';
+import type { ThreadSample } from './sample/threads.ts';
 
-const NO_REPAIRS: Repairs = { count: 0, obstacles: new Map(), isSettled: true };
+/** A job that ends takes its counters with it, so a young one's are read this often. */
+export const YOUNG = { seconds: 20, everySeconds: 0.25 };
 
-export interface AuditorParts {
+interface Parts {
   readonly kernel: Kernel;
   readonly slowReads: SlowReads;
   readonly observer: Observer;
-  readonly intents: Intents;
-  readonly notes: Notes;
-  readonly allocations: Allocations;
-  readonly records: JobRecords;
-  readonly pace: Pace;
-  readonly config: () => Config;
+  readonly runs: Runs;
+  readonly settings: () => Config['audit'];
+  /** Lets the binder put a job's strays back. */
+  readonly hold: (node: NodeView, job: ObservedJob) => Promise<Repairs>;
   readonly log: Log;
   readonly throttled: ThrottledLog;
 }
 
-/** One audit: a snapshot, then for each job its repairs, its detectors and its conclusions. */
-export class Auditor {
-  repairs = 0;
-  /** The ids of the jobs for which the next audit may be the last. */
-  readonly ending = new Set<string>();
-  readonly #meter = new UsageMeter();
-  readonly #load: LoadProbe;
-  readonly #repairer: Repairer;
-  readonly #pileUps: PileUpDetector;
-  readonly #detectors: readonly Detector[];
-  readonly #settled = new PerSnapshot<Repairs>();
-  readonly #layouts = new PerSnapshot<ReturnType<typeof layoutOf>>();
-  #last: Snapshot | undefined;
-
-  constructor(private readonly parts: AuditorParts) {
-    const { kernel, slowReads, intents, throttled } = parts;
-    this.#repairer = new Repairer(intents, throttled);
-    this.#load = new LoadProbe(kernel);
-    this.#pileUps = new PileUpDetector(kernel.clock, this.#load);
-    this.#detectors = [
-      this.#pileUps,
-      new OversubscriptionDetector(kernel, this.#load, slowReads),
-      new IdleDetector(this.#pileUps),
-      ...layoutDetectors(),
-      new MemoryDetector(kernel, slowReads),
-    ];
-  }
-
-  /** Gives what went wrong. One job's error costs only that job. */
-  async audit(): Promise<string[]> {
-    const { kernel, observer, allocations, records, intents, notes, pace, throttled } = this.parts;
-    const resting = await this.#glance();
-    const snapshot = await observer.snapshot(resting);
-    allocations.reconcile(snapshot.allocationsRevision, snapshot.cgroups);
-    this.#repairer.startRound();
-    const isAtRest =
-      snapshot.revision === this.#last?.revision && resting.size === snapshot.jobs.length;
-    if (isAtRest && this.ending.size === 0) return [];
-
-    const round = { ...snapshot, settings: this.parts.config().audit };
-    records.follow(snapshot);
-    await intents.dropEnded(round.node.cgroups, snapshot.missing);
-    await notes.dropEnded(round.node.cgroups, snapshot.missing);
-
-    const failures = new Map(snapshot.failures);
-    pace.keepOnly(snapshot.jobs);
-    this.#meter.keepOnly(snapshot);
-    this.#load.begin(round.settings.interval * 1000);
-    const ending = new Set(this.ending);
-    this.ending.clear();
-    for (const detector of this.#detectors) detector.begin?.(round);
-    for (const job of snapshot.jobs.filter(({ present }) => present)) {
-      if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
-      if (!resting.has(job.key)) pace.noteLook(job);
-      const fail = (error: unknown) => {
-        failures.set(job.key, messageOf(error));
-        pace.wake(job.key);
-      };
-      await this.#auditJob(round, job, ending.has(job.id), fail).catch(fail);
-    }
-    this.#last = snapshot;
-    return [...failures].map(([cgroup, cause]) => {
-      throttled.write('error', { cgroup }, { cause }, 'cannot audit a job');
-      return `cannot audit ${cgroup}: ${cause}`;
-    });
-  }
-
-  async respread(node: NodeView, job: ObservedJob): Promise<Move[]> {
-    const { intents, records, config, log } = this.parts;
-    const pile = this.#pileUps.latest(job);
-    if (!pile) throw new Problem('not-found', `job ${job.id} has no pile-up to spread`);
-    if (config().binding.dry_run) {
-      throw new Problem('cannot-hold', 'this node is in a dry run, in which nothing is moved');
-    }
-    const moves = await respread(node, intents, job, pile);
-    this.#pileUps.forget(job);
-    records.withdraw(job.key, 'pile-up');
-    log.info({ job: job.id, moves }, 'pile-up spread out');
-    return moves;
-  }
-
-  /** Reads the CPU time of each resting job, and gives the keys of those that may rest on. */
-  async #glance(): Promise<Set<string>> {
-    const { pace } = this.parts;
-    const [last, resting] = [this.#last, new Set<string>()];
-    if (!last) return resting;
-    for (const job of last.jobs) {
-      if (!pace.isResting(job.key) || this.ending.has(job.id)) continue;
-      // The close look meets the same error, and reports it.
-      const reading = await this.#measure(last, job, false).catch(() => undefined);
-      if (reading && pace.isResting(job.key)) resting.add(job.key);
-    }
-    return resting;
-  }
-
-  async #measure(snapshot: Snapshot, job: ObservedJob, isEnding: boolean) {
-    const { records, pace } = this.parts;
-    const reading = await this.#meter.read(snapshot, job, isEnding);
-    records.measure(job.key, () => ageOfJob(snapshot.node.cgroups, job), reading?.usedCpuSeconds);
-    pace.noteUse(job.key, reading);
-    return reading;
-  }
-
-  async #auditJob(
-    round: Round,
-    job: ObservedJob,
-    isEnding: boolean,
-    fail: (error: unknown) => void,
-  ): Promise<void> {
-    const { records, pace, config, throttled } = this.parts;
-    const isDryRun = config().binding.dry_run;
-    const repairs = isDryRun ? NO_REPAIRS : await this.#hold(round, job);
-    this.repairs += repairs.count;
-    const reading = await this.#measure(round, job, isEnding);
-
-    const suspicions: Suspicion[][] = [];
-    for (const detector of this.#detectors) {
-      try {
-        suspicions.push(await detector.detect(round, job, { repairs, reading }));
-      } catch (error) {
-        fail(error);
-      }
-    }
-    const found = suspicions
-      .flat()
-      .filter(({ code }) => !(round.settings.ignore as string[]).includes(code));
-    records.conclude(round.node, job.key, found, repairs.count, round.settings.interval * 500);
-
-    const { masks, isRepaired } = this.#layouts.derive(round, job.key, () => layoutOf(job));
-    pace.noteOutline(job.key, masks + found.map(keyOf).join());
-    const isTimed = this.#detectors.some((detector) => detector.isTiming?.(job));
-    if (isTimed || !repairs.isSettled || (isRepaired && !isDryRun)) pace.wake(job.key);
-
-    if (isDryRun || !round.settings.respread || !found.some((one) => one.details?.mendable)) return;
-    await this.respread(round.node, job).catch((error: unknown) => {
-      const cause = messageOf(error);
-      throttled.write('warn', { job: job.id }, { cause }, 'cannot spread the pile-up');
-    });
-  }
-
-  async #hold(round: Round, job: ObservedJob): Promise<Repairs> {
-    const repairs =
-      this.#settled.get(round, job.key) ?? (await this.#repairer.hold(round.node.cgroups, job));
-    return repairs.isSettled ? this.#settled.set(job.key, repairs) : repairs;
-  }
+/** What the audit remembers of a run, and a restart may forget. */
+interface Watch {
+  readonly sampler: Sampler;
+  tallies: Tallies;
+  pile?: Pile | undefined;
 }
 
-/** Nothing but its mask tells that a thread has left, so a job that is held by `repair` never rests. */
-function layoutOf(job: ObservedJob) {
-  const tasks = tasksOf(job);
-  return {
-    masks: tasks.flatMap(({ groups }) => groups.map((g) => `${g.tids.length}@${g.cpus}`)).join(),
-    isRepaired: tasks.some(({ intent }) => intent?.hold === 'repair'),
-  };
+/** One audit: a snapshot, and then for each run its evidence, its account and its findings. */
+export class Auditor {
+  /** The ids of the jobs for which the next audit may be the last. */
+  readonly ending = new Set<string>();
+  readonly #watches = new WeakMap<LiveRun, Watch>();
+  /** The kernel's uptime is too coarse to be read each time. */
+  readonly #bootedAt: number;
+
+  constructor(private readonly parts: Parts) {
+    this.#bootedAt = parts.kernel.clock.now() / 1000 - readUptime(parts.kernel);
+  }
+
+  get problem(): string | undefined {
+    const samples = this.parts.runs.live.map((live) => this.#watches.get(live)?.sampler.threads);
+    return samples.some((threads) => threads && !threads.waiting)
+      ? 'this kernel has no /proc/PID/schedstat, so pile-ups and oversubscription cannot be seen'
+      : undefined;
+  }
+
+  get young(): LiveRun[] {
+    const startOfRun = (live: LiveRun) => this.#watches.get(live)?.sampler.startedAt ?? -Infinity;
+    return this.parts.runs.live.filter((live) => this.#now() - startOfRun(live) < YOUNG.seconds);
+  }
+
+  /** Gives the snapshot, and what went wrong. One job's error costs only that job. */
+  async audit(): Promise<{ snapshot: Snapshot; failures: string[] }> {
+    const { kernel, observer, runs, throttled } = this.parts;
+    const [hasChanged, ending] = [observer.takeChanges(), new Set(this.ending)];
+    this.ending.clear();
+    const settled = runs.live.flatMap((live) => {
+      const sampler = this.#watches.get(live)?.sampler;
+      if (hasChanged(live.job) || ending.has(live.job.id)) sampler?.unsettle();
+      return sampler?.isSettled && live.job.base !== undefined ? live.job : [];
+    });
+    const snapshot = await observer.snapshot(settled);
+    const { node } = snapshot;
+    for (const live of runs.follow(snapshot)) this.#finish(node, live);
+
+    const [all, failures] = [runs.live, new Map(snapshot.failures)];
+    const times = await this.#readTimes();
+    const folders = new Map(observer.cgroups.jobs.map((folder) => [folder.path, folder]));
+    const attempt = async (work: (live: LiveRun, watch: Watch) => Promise<void>) => {
+      for (const live of all.filter(({ job }) => !failures.has(job.key))) {
+        if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
+        try {
+          await work(live, this.#watchOf(node, live));
+        } catch (error) {
+          failures.set(live.job.key, messageOf(error));
+          observer.markChanged(live.job.key);
+        }
+      }
+    };
+    // All counters first, so that each is read close to the CPUs' own.
+    await attempt(async (live, { sampler: { meter } }) => {
+      const { job } = live;
+      await meter.read(node.cgroups, job, folders.get(job.key), times, ending.has(job.id));
+      live.run = { ...live.run, suspended: meter.latest?.isSuspended === true ? true : undefined };
+    });
+    await attempt(async (live, watch) => {
+      if (settled.includes(live.job)) this.#conclude(live, watch, this.#book(node, live, watch));
+      else await this.#auditThreads(node, live, watch, times.at, all);
+    });
+    return {
+      snapshot,
+      failures: [...failures].map(([cgroup, cause]) => {
+        throttled.write('error', { cgroup }, { cause }, 'cannot audit a job');
+        return `cannot audit ${cgroup}: ${cause}`;
+      }),
+    };
+  }
+
+  /** Between two audits. Only the end of a run books what it reads. */
+  async meterYoungRuns({ cgroups }: NodeView): Promise<undefined> {
+    const { young } = this;
+    const times = young.length > 0 && (await this.#readTimes());
+    for (const live of times ? young : []) {
+      const folder = this.parts.observer.cgroups.jobs.find(({ path }) => path === live.job.key);
+      const meter = this.#watches.get(live)?.sampler.meter;
+      // The audit meets the same error, and reports it.
+      if (times) await meter?.read(cgroups, live.job, folder, times).catch(() => undefined);
+    }
+  }
+
+  /** The run's threads that are piled up now, for however short a time. */
+  pileOf(live: LiveRun): Pile | undefined {
+    return this.#watches.get(live)?.pile;
+  }
+
+  /** For a pile that has just been spread. */
+  forgetPile(live: LiveRun): void {
+    const watch = this.#watches.get(live);
+    const isOther = ({ code }: Finding) => code !== 'pile-up';
+    live.holding = live.holding.filter(isOther);
+    if (!watch) return;
+    watch.pile = undefined;
+    watch.tallies = new Map([...watch.tallies].filter(([code]) => code !== 'pile-up'));
+    watch.sampler.unsettle();
+  }
+
+  async #auditThreads(node: NodeView, live: LiveRun, watch: Watch, at: number, all: LiveRun[]) {
+    const [{ job }, { sampler }] = [live, watch];
+    const { count, obstacles, isSettled } = await this.parts.hold(node, job);
+    live.run = { ...live.run, repairs: (live.run.repairs ?? 0) + count };
+    const threads = await sampler.sampleThreads(node, job, at);
+    const evidence = {
+      ...this.#book(node, live, watch, threads),
+      threads,
+      obstacles,
+      memory: sampler.memory.sample(node.topology, job, threads.seconds, all.length),
+      overlaps: overlapsOf(live, all),
+    };
+    watch.pile = pileIn(evidence);
+    this.#conclude(live, watch, evidence);
+    const isUndecided = [...watch.tallies.values()].some(
+      (one) => one.seen.length > one.raised.length,
+    );
+    if (isUndecided || !isSettled) sampler.unsettle();
+  }
+
+  /** Adds to the run's account what has been read since it was last kept. */
+  #book(
+    node: NodeView,
+    live: LiveRun,
+    { sampler }: Watch,
+    threads?: ThreadSample,
+    isFinal = false,
+  ) {
+    const { kernel, settings } = this.parts;
+    const from = live.counters ?? { at: sampler.startedAt, usedCpuSeconds: 0 };
+    const booking = sampler.book(from, threads, isFinal);
+    live.measuredAt = kernel.clock.wallTime();
+    if (booking) {
+      live.counters = booking.counters;
+      live.run = { ...live.run, usage: addUsage(live.run.usage ?? NO_USAGE, booking.usage) };
+    }
+    const [{ job, run }, { holding, processes }] = [live, sampler];
+    return { node, settings: settings(), job, run, holding, booking, processes };
+  }
+
+  #conclude(live: LiveRun, watch: Watch, evidence: AccountEvidence | Evidence): void {
+    const { run, tallies, holding, news } = examine(evidence, watch.tallies);
+    [live.run, live.holding, watch.tallies] = [run, holding, tallies];
+    logFindings(this.parts.log, { uid: run.uid }, news, 'finding');
+    this.parts.runs.save(live, { isNews: news.length > 0 });
+  }
+
+  /** The last word on a run. What it did after its last reading is unknown. */
+  #finish(node: NodeView, live: LiveRun): void {
+    const watch = this.#watches.get(live);
+    if (watch) {
+      this.#conclude(live, watch, this.#book(node, live, watch, undefined, true));
+      const { isSuspended } = live.counters ?? {};
+      watch.sampler.meter.latest = { at: this.#now(), isSuspended };
+      this.#book(node, live, watch, undefined, true);
+    }
+    this.parts.runs.retire(live);
+  }
+
+  #watchOf({ cgroups }: NodeView, live: LiveRun): Watch {
+    const { kernel, slowReads, settings } = this.parts;
+    const known = this.#watches.get(live);
+    if (known) return known;
+    const now = this.#now();
+    const start = Math.min(now, startOf(cgroups, live.job) ?? now);
+    const secondsAgo = (wallTime: number) => (kernel.clock.wallTime() - wallTime) / 1000;
+    // To the second, so that a daemon which has lost its state finds the same.
+    const startedAt = new Date(1000 * Math.round(kernel.clock.wallTime() / 1000 - (now - start)));
+    const { usage } = (live.run = {
+      ...live.run,
+      startedAt: live.run.startedAt ?? startedAt.toISOString(),
+    });
+    // The checkpoints of 0.2.0 have no counters.
+    live.counters ??= usage && {
+      at: now - secondsAgo(live.measuredAt),
+      usedCpuSeconds: usage.usedCpuSeconds,
+    };
+    const watch = {
+      sampler: new Sampler(kernel, slowReads, settings, live, start),
+      tallies: new Map(),
+    };
+    this.#watches.set(live, watch);
+    return watch;
+  }
+
+  async #readTimes(): Promise<NodeTimes> {
+    return { cpus: await readCpuTimes(this.parts.kernel), at: this.#now() };
+  }
+
+  /** Seconds since the boot. */
+  #now(): number {
+    return this.parts.kernel.clock.now() / 1000 - this.#bootedAt;
+  }
 }

@@ -29,14 +29,6 @@ export function areSame(a: readonly unknown[], b: readonly unknown[]): boolean {
   return a.length === b.length && a.every((item, index) => item === b[index]);
 }
 
-/**
- * `{ ...base, ...more }` for hot paths. In Node 20 a literal that starts with a spread and then adds
- * a key gets a new hidden class each time, which costs twenty times as much.
- */
-export function extended<Base extends object, More extends object>(base: Base, more: More) {
-  return Object.assign({}, base, more) as Omit<Base, keyof More> & More;
-}
-
 /** For a pure function of a value that never changes. The answer goes when the value does. */
 export function rememberingEach<Key extends object, T extends object>(compute: (key: Key) => T) {
   const known = new WeakMap<Key, T>();
@@ -45,4 +37,9 @@ export function rememberingEach<Key extends object, T extends object>(compute: (
     known.set(key, answer);
     return answer;
   };
+}
+
+/** A copy that, spread over another object, hides none of its values behind `undefined`. */
+export function withoutGaps<T extends object>(object: T): T {
+  return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
 }

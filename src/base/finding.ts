@@ -50,6 +50,8 @@ export type Severity = (typeof SEVERITIES)[number];
 export interface Finding {
   readonly code: FindingCode;
   readonly severity: Severity;
+  /** Why, as a stable id. It is `unknown` where the evidence shows no cause. */
+  readonly cause?: string | undefined;
   /** What is wrong, and what follows from it. */
   readonly message: string;
   /** Options, configuration lines or a command, to be pasted. */
@@ -68,6 +70,8 @@ export interface Finding {
   readonly task?: number | undefined;
   /** The rank's local number, where the finding is about one of mpirun's or torchrun's. */
   readonly rank?: number | undefined;
+  /** The process or the other job that it is about, which tells it from others of its code. */
+  readonly subject?: string | undefined;
   readonly file?: string | undefined;
   readonly line?: number | undefined;
 }

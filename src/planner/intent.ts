@@ -12,3 +12,8 @@ export interface Intent {
   /** Why a requested fence became `repair`. */
   readonly whyNotFenced?: string | undefined;
 }
+
+export interface ChosenSpec {
+  readonly spec: string;
+  readonly by: 'user' | 'site';
+}

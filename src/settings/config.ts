@@ -3,7 +3,6 @@ import { Value, ValueErrorType, ValuePointer, type ValueError } from '@sinclair/
 import { parse, TomlError } from 'smol-toml';
 import { HOLDS, parseSpec } from '../planner/spec.ts';
 import { JOB_CODES } from '../base/finding.ts';
-import { REPORT_MODES } from '../audit/report/user-report.ts';
 import { IdSet } from '../node/ids/id-set.ts';
 import { DEFAULT_SOCKET } from '../base/paths.ts';
 import { messageOf, Problem } from '../base/problem.ts';
@@ -15,6 +14,8 @@ import { normalisePci } from '../node/topology/devices.ts';
 /** Finding a fault's line takes a parse for each line before it. */
 const MAX_SEARCHED_LINES = 1000;
 const MAX_FAULTS = 5;
+
+export const REPORT_MODES = ['always', 'findings', 'never'] as const;
 
 const section = <Keys extends TProperties>(keys: Keys) =>
   Type.Object(keys, { additionalProperties: false, default: {} });

@@ -76,7 +76,7 @@ describe('memory-remote', () => {
     );
     node.kernel.before = (call, path) =>
       call === 'readInBackground' &&
-      stuck.includes(+/^\/proc\/(\d+)/.exec(path)?.[1]) &&
+      stuck.includes(+/^\/proc\/(\d+)\/(environ|cmdline|\w*maps)/.exec(path)?.[1]) &&
       new Promise(() => {});
     await node.pass(5);
     node.spawnTask({ jobCpus: '0-1', name: 'solver', ...slurmBound('0'), ...REMOTE });
@@ -162,4 +162,17 @@ test('no timer runs once the last job has ended', async () => {
   node.endJob();
   await node.pass(5);
   expect(node.clock.pending).toBe(0);
+});
+
+test('drift must be seen twice in a row, and is news only once', async () => {
+  const node = await fakeNode();
+  const { pid } = node.spawnTask(slurmBound('2'));
+  await node.pass(5);
+  const news = [];
+  for (const cpus of ['3', '2', '3', '3', '3']) {
+    node.kernel.taskset(pid, cpus);
+    await node.pass(2);
+    news.push(node.lines('finding').length);
+  }
+  expect(news).toEqual([0, 0, 0, 1, 1]);
 });

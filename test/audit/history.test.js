@@ -114,7 +114,7 @@ test('a question changes nothing', async () => {
     running: false,
     steps: [{ tasks: [{ intended: '4' }] }],
   });
-  expect([files(), node.kernel.cpusOf(pid), node.services.records.all]).toEqual([before, '1', []]);
+  expect([files(), node.kernel.cpusOf(pid), node.services.runs.live]).toEqual([before, '1', []]);
 });
 
 describe('the history', () => {

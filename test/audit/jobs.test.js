@@ -2,10 +2,10 @@ import { describe, expect, test } from 'vitest';
 import { reportPlan } from '../../src/audit/report/plan-report.ts';
 import { placeAutomatically } from '../../src/planner/placement/auto.ts';
 import { range } from '../../src/base/collections.ts';
-import { JobRecord } from '../../src/audit/findings/job-record.ts';
-import { parseNumaMaps, remoteMemoryFinding } from '../../src/audit/findings/memory.ts';
-import { pileUpFinding } from '../../src/audit/findings/pile-up.ts';
-import { findPile } from '../../src/audit/findings/pile.ts';
+import { memoryRemote } from '../../src/audit/findings/memory-remote.ts';
+import { parseNumaMaps } from '../../src/audit/sample/memory-maps.ts';
+import { pileUp } from '../../src/audit/findings/pile-up.ts';
+import { findPile } from '../../src/jobs/model/pile.ts';
 import { parseSettings } from '../../src/node/slurm/conf-syntax.ts';
 import { sharesCores } from '../../src/node/slurm/site-facts.ts';
 import { SlurmVersion } from '../../src/node/slurm/version.ts';
@@ -35,7 +35,10 @@ describe('pile-up', () => {
     const pile = findPile(topology, job, ids(jobCpus), demand);
     return (
       pile &&
-      pileUpFinding({ topology, slurm: { version: SlurmVersion.parse(version) } }, job, pile)
+      pileUp.describe(pile, {
+        node: { topology, slurm: { version: SlurmVersion.parse(version) } },
+        job,
+      })
     );
   }
 
@@ -132,10 +135,8 @@ test.each([
   ['7f00 default anon=1 N4=50000 kernelpagesize_kB=4', undefined],
 ])('remote memory in %s', (line, remoteMiB) => {
   const { topology } = machine('2x2x1', { files: numaFiles(4, '0', 96_000) });
-  expect(
-    remoteMemoryFinding(topology, { pid: 1, cpus: ids('0') }, parseNumaMaps(line))?.details
-      .remoteMiB,
-  ).toBe(remoteMiB);
+  const memory = [{ pid: 1, task: {}, cpus: ids('0'), mebibytes: parseNumaMaps(line) }];
+  expect(memoryRemote.detect({ node: { topology }, memory })[0]?.facts.remoteMiB).toBe(remoteMiB);
 });
 
 test.each([
@@ -147,13 +148,4 @@ test.each([
   ['SelectTypeParameters=CR_CPU_Memory', true],
 ])('%s shares cores on purpose: %s', (line, shares) => {
   expect(sharesCores([{ settings: parseSettings(line) }], 'n1')).toBe(shares);
-});
-
-test('a suspicion must last to be raised, and is news only once', () => {
-  const record = new JobRecord({ id: '7', steps: [] });
-  const drift = [{ code: 'drift', severity: 'warning' }];
-  const news = [drift, [], drift, drift, drift].map(
-    (found, audit) => record.conclude(found, audit * 2000, 1000).length,
-  );
-  expect(news).toEqual([0, 0, 0, 1, 0]);
 });

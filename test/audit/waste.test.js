@@ -48,11 +48,11 @@ describe('usage', () => {
     await node.pass(5);
     await ended(node);
     await node.restart();
-    expect(node.services.records.summaries()).toMatchObject([
+    expect(node.services.runs.recent).toMatchObject([
       { id: '1', running: false, user: 'alice', partition: 'main' },
     ]);
     await node.pass(600);
-    expect(node.services.records.summaries()).toEqual([]);
+    expect(node.services.runs.recent).toEqual([]);
   });
 });
 
@@ -74,7 +74,7 @@ describe('oversubscribed', () => {
     return { node, restart };
   }
 
-  test('names OMP_NUM_THREADS times the workers after 20 s, has no price, and ends with its fix', async () => {
+  test('names the threads times the workers after 20 s, has no price, and ends with its fix', async () => {
     const { node, restart } = await job(4, 4, { env: { OMP_NUM_THREADS: '4' } });
     await node.pass(16);
     expect(node.codes()).toEqual([]);
@@ -85,8 +85,8 @@ describe('oversubscribed', () => {
       seconds: within(28),
       lostCpuSeconds: undefined,
     });
-    expect(finding.message).toContain('OMP_NUM_THREADS=4 times 4 workers');
-    const [, threads] = /^export OMP_NUM_THREADS=(\d+)$/.exec(finding.fix);
+    expect(finding.message).toContain('4 threads times 4 workers');
+    const [, threads] = /^export OMP_NUM_THREADS=(\d+)/.exec(finding.fix);
     await restart(4, Number(threads), { OMP_NUM_THREADS: threads });
     expect(node.codes()).toEqual([]);
   });
@@ -127,7 +127,7 @@ describe('idle-cores', () => {
       fix: '--ntasks-per-node=1 --cpus-per-task=1',
       lostCpuSeconds: within(5 * 400),
     });
-    expect((await ended(node)).lostCpuSeconds).toEqual(within(5 * 400));
+    expect((await ended(node)).usage.lostCpuSeconds).toEqual(within(5 * 400));
     expect((await job(1, { jobCpus: '0' })).idle).toBeUndefined();
   });
 
@@ -192,7 +192,7 @@ describe('pile-up', () => {
     }
     const { usage, droppedFindings } = await ended(node);
     expect([usage.lostCpuSeconds, droppedFindings]).toEqual([within(3 * 30 * 400), 144]);
-    expect(node.services.records.summaries()).toMatchObject([
+    expect(node.services.runs.recent).toMatchObject([
       { findings: [{ code: 'pile-up', lostCpuSeconds: expect.closeTo(usage.lostCpuSeconds) }] },
     ]);
   });

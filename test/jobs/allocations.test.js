@@ -24,7 +24,8 @@ test("a new run's prolog inherits nothing, even before an audit has seen the old
   await put(1, { uid: 7 });
   await node.pass(3);
   node.spawnTask({ jobCpus: '' });
-  expect(await node.job()).toMatchObject({ cpus: undefined, uid: 7 });
+  const { cpus, uid } = await node.job();
+  expect([cpus, uid]).toEqual([undefined, 7]);
 });
 
 test('jobs that never come cannot push out one that runs', async () => {

@@ -7,7 +7,7 @@ import { Value } from '@sinclair/typebox/value';
 import { SaxesParser } from 'saxes';
 import { expect, test } from 'vitest';
 import * as schemas from '../../src/serve/api/schemas.ts';
-import { JobSchema } from '../../src/jobs/model/run.ts';
+import { RunSchema } from '../../src/jobs/model/run.ts';
 import { filesOf } from '../support/machines.js';
 import { A, ctl, CTL, start, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
@@ -193,7 +193,7 @@ test('answers hold what their schemas say, and nothing more', async () => {
       (await daemon.call('POST', '/v1/bindings', { pid, localId: 0, spec: 'cores' })).body,
     ],
     [schemas.JobsReply, await daemon.get('/v1/jobs')],
-    [JobSchema, await daemon.get(`/v1/jobs/${id}`)],
+    [RunSchema, await daemon.get(`/v1/jobs/${id}`)],
     [schemas.HealthReply, await daemon.get('/healthz')],
     [schemas.ProblemBody, await daemon.get('/v1/jobs/0')],
   ]) {

@@ -1,85 +1,59 @@
-import type { CpuSet } from '../../node/ids/ids.ts';
-import { isScriptStep } from '../../node/slurm/cgroup-layout.ts';
-import type { Machine } from '../../node/slurm/machine.ts';
+import { sum } from '../../base/collections.ts';
 import { count } from '../../base/text.ts';
-import { coresWithin } from '../../node/topology/topology.ts';
-import type { Finding } from '../../base/finding.ts';
-import { gpusOfJob, isRunning, type ObservedJob } from '../../jobs/model/observed.ts';
+import { isScriptStep } from '../../node/slurm/cgroup-layout.ts';
+import { coresNeeded, type Holding } from '../account/holding.ts';
+import type { AccountEvidence } from '../sample/evidence.ts';
+import type { Detector } from './detector.ts';
 
-/** A job that keeps 2.1 CPUs busy needs two cores, not three. */
-const SLACK = 0.15;
-
-/** What a job holds, in cores: one busy thread makes a core busy, however many it could run. */
-export interface Holding {
-  readonly cores: number;
-  readonly threadsPerCore: number;
-  /** The part of the node that goes with its GPUs. No other job could use those cores. */
-  readonly coresOfGpus: number;
+interface Idleness {
+  readonly holding: Holding;
+  /** The cores that the job needed on average, and at most. */
+  readonly meanCores: number;
+  readonly peakCores: number;
 }
 
-export function holdingOf({ topology, devices }: Machine, job: ObservedJob, cpus: CpuSet): Holding {
-  const cores = coresWithin(topology, cpus).length;
-  const gpuShare = gpusOfJob(job).length / Math.max(1, devices.gpus.length);
-  const coresOfGpus = Math.ceil(topology.cores.length * gpuShare);
-  return { cores, threadsPerCore: cpus.size / Math.max(1, cores), coresOfGpus };
+/** Why the cores idled in this audit. It labels the lost time, whether or not the owner is told. */
+export function idleCause({ booking }: AccountEvidence): string {
+  const cores = booking?.usage.peakCores;
+  return cores !== undefined && cores < 0.01 ? 'nothing-ran' : 'unknown';
 }
 
-export function coresNeeded({ coresOfGpus }: Holding, busyCpus: number): number {
-  return Math.max(1, coresOfGpus, Math.ceil(busyCpus - SLACK));
-}
+/** A slow start is no waste if the job goes on to need its cores, so all of the run is judged. */
+export const idleCores: Detector<Idleness, AccountEvidence> = {
+  code: 'idle-cores',
+  judgesWholeRun: true,
 
-export function isMostlyIdle(holding: Holding, busyCpus: number, idleShare: number): boolean {
-  return holding.cores - coresNeeded(holding, busyCpus) > idleShare * holding.cores;
-}
+  detect({ run: { usage }, holding, settings }) {
+    if (!usage?.measuredSeconds || !holding || holding.cores < 2) return [];
+    const { halfIdleSeconds = 0, nearlyIdleSeconds = 0, peakCores = 0, losses = [] } = usage;
+    const meanCores = (usage.neededCoreSeconds ?? 0) / usage.measuredSeconds;
+    const isMostly = 2 * halfIdleSeconds > usage.measuredSeconds;
+    const seconds = Math.max(nearlyIdleSeconds, isMostly ? halfIdleSeconds : 0);
+    if (seconds < settings.idle_after) return [];
+    const lostCpuSeconds = sum(
+      losses.map((one) => (one.code === 'idle-cores' ? one.cpuSeconds : 0)),
+    );
+    return [{ seconds, lostCpuSeconds, facts: { holding, meanCores, peakCores } }];
+  },
 
-/** In the CPUs that the job was allocated, so with every thread of an idle core. */
-export function idleCpus(
-  { cores, threadsPerCore, coresOfGpus }: Holding,
-  busyCpus: number,
-): number {
-  return Math.max(0, cores - Math.max(busyCpus, coresOfGpus)) * threadsPerCore;
-}
-
-/** A shell waits for its user, and an allocation without a script for their next step. */
-export function isInteractive({ steps }: ObservedJob): boolean {
-  const working = steps.filter(({ name, tasks }) => name !== 'extern' && tasks.some(isRunning));
-  const isShell = ({ name, tasks }: (typeof steps)[number]) =>
-    name === 'interactive' || tasks.some((task) => task.hasTerminal);
-  return working.length === 0 || working.some(isShell);
-}
-
-/** `peak` is the most CPUs that the job has ever kept busy. A smaller request must do for that too. */
-export function idleCoresFinding(
-  job: ObservedJob,
-  holding: Holding,
-  busy: number,
-  peak: number,
-): Finding {
-  const { cores, threadsPerCore } = holding;
-  const [needed, ever] = [coresNeeded(holding, busy), coresNeeded(holding, peak)];
-  const started = job.steps.filter(({ name }) => !isScriptStep(name));
-  const perStep = started.map(
-    ({ tasks }) => tasks.filter((task) => isRunning(task) && !task.rank).length,
-  );
-  const tasks = Math.max(1, ...perStep);
-  const request = (enough: number) => {
-    const fewer = Math.min(tasks, enough);
-    const cpusPerTask = Math.ceil(enough / fewer) * Math.round(threadsPerCore);
-    return `--ntasks-per-node=${fewer} --cpus-per-task=${cpusPerTask}`;
-  };
-  const hadBusyPhase = 2 * ever >= cores && ever > needed;
-  const outlook = hadBusyPhase
-    ? `It used ${ever} earlier, so this part is better run as a job of its own.`
-    : `${count(ever, 'core')} would have done.`;
-  return {
-    code: 'idle-cores',
-    severity: 'warning',
-    message: `The job keeps ${busy.toFixed(1)} of its ${cores} cores busy, and the others idle. ${outlook}`,
-    fix: request(hadBusyPhase ? needed : ever),
-    details: {
-      cores,
-      busyCores: Number(busy.toFixed(2)),
-      neededCores: hadBusyPhase ? needed : ever,
-    },
-  };
-}
+  describe({ holding, meanCores, peakCores }, { run }) {
+    const { cores, cpus } = holding;
+    const [usually, ever] = [coresNeeded(holding, meanCores), coresNeeded(holding, peakCores)];
+    const started = run.steps?.filter(({ name }) => !isScriptStep(name)) ?? [];
+    const perStep = started.map(
+      ({ tasks }) => tasks.filter(({ rank }) => rank === undefined).length,
+    );
+    const hadBusyPhase = 2 * ever >= cores && ever > usually;
+    const enough = hadBusyPhase ? usually : ever;
+    const tasks = Math.min(Math.max(1, ...perStep), enough);
+    const outlook = hadBusyPhase
+      ? `It needed ${ever} at times, so the quiet part is better run as a job of its own.`
+      : `${count(ever, 'core')} would have done.`;
+    return {
+      severity: 'warning',
+      message: `The job kept ${meanCores.toFixed(1)} of its ${cores} cores busy on average. ${outlook}`,
+      fix: `--ntasks-per-node=${tasks} --cpus-per-task=${Math.ceil(enough / tasks) * Math.round(cpus / cores)}`,
+      details: { cores, busyCores: Number(meanCores.toFixed(2)), neededCores: enough },
+    };
+  },
+};

@@ -1,57 +1,64 @@
 import { sum } from '../../base/collections.ts';
 import { count } from '../../base/text.ts';
-import type { Finding } from '../../base/finding.ts';
 import {
   isRunning,
   rowsOf,
   type ObservedJob,
   type ObservedTask,
 } from '../../jobs/model/observed.ts';
+import type { Detector } from './detector.ts';
 
-/** What is known of a job's runnable threads. */
-export interface Load {
+/** A thread that waits at a barrier for part of the time must not hide the rest. */
+const TOLERANCE = 0.9;
+/** Where more of its CPUs' time than this idles, the threads are piled up and not too many. */
+const MOST_IDLE = 0.25;
+
+interface Load {
   readonly cpus: number;
-  /** For each thread, the part of the time that it ran or waited to run. */
-  readonly demand: ReadonlyMap<number, number>;
-  /** The processes to which the busy ones belong. */
+  /** How many are ready to run, and the processes to which the busy ones belong. */
+  readonly threads: number;
   readonly processes: number;
-  /** `OMP_NUM_THREADS` of one of those. */
-  readonly ompThreads: number | undefined;
-}
-
-export function runnableThreads(demand: Load['demand']): number {
-  return sum([...demand.values()].map((share) => Math.min(share, 1)));
 }
 
 /** It is not priced: the CPUs are busy, and how much of that is switching or spinning cannot be seen. */
-export function oversubscribedFinding(job: ObservedJob, load: Load): Finding {
-  const { cpus, processes, ompThreads } = load;
-  const threads = Math.round(runnableThreads(load.demand));
-  const { cause, fix } = explain(job, load, threads);
-  return {
-    code: 'oversubscribed',
-    severity: 'warning',
-    message: `${threads} threads are ready to run on ${count(cpus, 'CPU')}, so they wait for each other. ${cause}`,
-    fix,
-    details: { threads, cpus, processes, ...(ompThreads === undefined ? {} : { ompThreads }) },
-  };
-}
+export const oversubscribed: Detector<Load> = {
+  code: 'oversubscribed',
+  after: (settings) => settings.oversubscribed_after,
 
-function explain(job: ObservedJob, { cpus, processes, ompThreads }: Load, threads: number) {
+  detect({ holding, booking, threads, processes, settings }) {
+    if (!holding) return [];
+    const { cpus } = holding;
+    const {
+      allocatedCpuSeconds = 0,
+      idleCpuSeconds = 0,
+      strandedCpuSeconds = 0,
+    } = booking?.usage ?? {};
+    if (idleCpuSeconds + strandedCpuSeconds > MOST_IDLE * allocatedCpuSeconds) return [];
+    const ready = sum([...threads.demand.values()]);
+    const busy = processes.filter(({ demand }) => demand >= 0.5);
+    // A pool with a thread for each CPU, and the thread that feeds it, is how Java runs by default.
+    const isOnePool = busy.length === 1 && ready < cpus + 2;
+    if (isOnePool || ready < TOLERANCE * settings.oversubscribed_ratio * cpus) return [];
+    return [{ facts: { cpus, threads: Math.round(ready), processes: Math.max(1, busy.length) } }];
+  },
+
+  describe(load, { job }) {
+    const { cause, fix } = explain(job, load);
+    return {
+      severity: 'warning',
+      message: `${load.threads} threads are ready to run on ${count(load.cpus, 'CPU')}, so they wait for each other. ${cause}`,
+      fix,
+      details: { ...load },
+    };
+  },
+};
+
+function explain(job: ObservedJob, { cpus, processes, threads }: Load) {
   const each = Math.round(threads / processes);
   const fewer = `export OMP_NUM_THREADS=${Math.max(1, Math.floor(cpus / processes))}`;
   if (each > 1 && processes < 2 * cpus) {
-    const workers = count(processes, 'worker');
-    if (ompThreads !== undefined && ompThreads > 1) {
-      return { cause: `Likely cause: OMP_NUM_THREADS=${ompThreads} times ${workers}.`, fix: fewer };
-    }
-    return {
-      cause: `Likely cause: ${each} threads times ${workers}.`,
-      fix:
-        ompThreads === undefined
-          ? `${fewer}   # or the program's own option for threads`
-          : `--cpus-per-task=${threads}   # or have the program start ${count(cpus, 'thread')} in all`,
-    };
+    const cause = `Likely cause: ${each} threads times ${count(processes, 'worker')}.`;
+    return { cause, fix: `${fewer}   # or the program's own option for threads` };
   }
   const started = (task: ObservedTask) => isRunning(task) && task.localId !== undefined;
   const tasks = Math.max(1, ...job.steps.map((step) => rowsOf(step).filter(started).length));

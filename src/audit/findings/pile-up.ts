@@ -1,41 +1,49 @@
-/** What a user is told of a pile: its likely cause, and what to change. */
 import { IdSet, MAX_ID } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
-import type { Machine } from '../../node/slurm/machine.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
-import type { Finding } from '../../base/finding.ts';
-import { allocatedCpus, cpusOfGroups, rowsOf } from '../../jobs/model/observed.ts';
-import type { ObservedJob, ObservedStep, ObservedTask } from '../../jobs/model/observed.ts';
-import { roomFor, type BusyThread, type Pile } from './pile.ts';
+import type { Evidence } from '../sample/evidence.ts';
+import type { Detector } from './detector.ts';
+import { allocatedCpus, cpusOfGroups, rowsOf, tasksOf } from '../../jobs/model/observed.ts';
+import type { ObservedStep, ObservedTask } from '../../jobs/model/observed.ts';
+import { canSpread, findPile, type BusyThread, type Pile } from '../../jobs/model/pile.ts';
+import { isLauncher } from '../../node/slurm/launchers.ts';
 
-const LAUNCHERS = /^(mpirun|mpiexec|orterun|prterun|orted|prted|hydra_|pmi_proxy)/;
+export const pileUp: Detector<Pile> = {
+  code: 'pile-up',
+  after: (settings) => settings.pile_up_after,
 
-export function isLauncher(processName: string): boolean {
-  return LAUNCHERS.test(processName);
-}
+  detect(evidence) {
+    const [facts, lostCpuSeconds] = [pileIn(evidence), evidence.booking?.lostStranded ?? 0];
+    return facts ? [{ step: facts.threads[0]?.step.name, lostCpuSeconds, facts }] : [];
+  },
 
-export function pileUpFinding({ topology, slurm }: Machine, job: ObservedJob, pile: Pile): Finding {
-  const { threads, cpus, idle } = pile;
-  const steps = [...new Set(threads.map((thread) => thread.step))];
-  const mendable = steps.some((step) => !roomFor(topology, pile, step).isEmpty);
-  const { cause, nextTime } = explain(pile, steps, mendable, slurm.version);
-  const ranks = ranksIn(pile);
-  const whose = ranks.isEmpty ? '' : ` of rank ${ranks}`;
-  return {
-    code: 'pile-up',
-    severity: 'error',
-    step: steps[0]?.name,
-    message: `${threads.length} busy threads${whose} share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
-    fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
-    nextTime,
-    details: {
-      threads: threads.length,
-      cpus: String(cpus),
-      idle: String(idle),
-      mendable,
-      ...(ranks.isEmpty ? {} : { ranks: String(ranks) }),
-    },
-  };
+  describe(pile, { node: { topology, slurm }, job }) {
+    const { threads, cpus, idle } = pile;
+    const steps = [...new Set(threads.map((thread) => thread.step))];
+    const mendable = canSpread(topology, pile);
+    const { cause, nextTime } = explain(pile, steps, mendable, slurm.version);
+    const ranks = ranksIn(pile);
+    const whose = ranks.isEmpty ? '' : ` of rank ${ranks}`;
+    return {
+      severity: 'error',
+      message: `${threads.length} busy threads${whose} share CPU ${cpus} while the job's CPU ${idle} idles. ${cause}`,
+      fix: mendable ? `affinityctl job ${job.id} --respread   # next time: ${nextTime}` : nextTime,
+      nextTime,
+      details: {
+        threads: threads.length,
+        cpus: String(cpus),
+        idle: String(idle),
+        mendable,
+        ...(ranks.isEmpty ? {} : { ranks: String(ranks) }),
+      },
+    };
+  },
+};
+
+export function pileIn({ node, job, threads }: Evidence): Pile | undefined {
+  // Where the allocation is unknown, the CPUs that its tasks were bound to are surely the job's.
+  const cpus = allocatedCpus(job) ?? IdSet.union(tasksOf(job).flatMap((t) => t.intent?.cpus ?? []));
+  return findPile(node.topology, job, cpus, threads.demand);
 }
 
 function ranksIn({ threads }: Pile): IdSet<number> {

@@ -1,4 +1,4 @@
-import type { JobRecords } from '../../jobs/runs/runs.ts';
+import type { Runs } from '../../jobs/runs/runs.ts';
 import type { Config } from '../../settings/config.ts';
 import { costOf } from './user-report.ts';
 import type { Clock } from '../../base/clock.ts';
@@ -10,7 +10,7 @@ const EVERY_MS = 60_000;
 
 interface Parts {
   readonly clock: Clock;
-  readonly records: JobRecords;
+  readonly runs: Runs;
   readonly config: () => Config;
   readonly throttled: ThrottledLog;
   readonly notifyJob: (job: string, text: string) => Promise<void>;
@@ -24,18 +24,24 @@ export class Notifier {
 
   /** After each audit. It does not wait for slurmctld. */
   notifyOne(): void {
-    const { clock, records, config, throttled, notifyJob } = this.parts;
+    const { clock, runs, config, throttled, notifyJob } = this.parts;
     const { notify, notify_after: seconds } = config().report;
     if (!notify || clock.now() < this.#nextAt) return;
-    for (const record of records.all) {
-      const { id, key, steps } = record.job;
+    for (const live of runs.live) {
+      const {
+        job: { id, steps },
+        run,
+        told,
+      } = live;
+      const age = (clock.wallTime() - Date.parse(run.startedAt ?? '')) / 1000;
       const script = steps.find(({ name }) => name === 'batch')?.tasks[0];
-      const finding = record.findings.find(
-        ({ code, severity }) => severity !== 'info' && !record.wasNotifiedOf(code),
+      const finding = live.holding.find(
+        ({ code, severity }) => severity !== 'info' && !told.notified.includes(code),
       );
-      if (!script || script.wantsNoReport || !finding || record.ageSeconds < seconds) continue;
+      if (!script || script.wantsNoReport || !finding || !(age >= seconds)) continue;
       this.#nextAt = clock.now() + EVERY_MS;
-      records.markNotified(key, finding.code);
+      live.told = { ...told, notified: [...told.notified, finding.code] };
+      runs.save(live, { isNews: true });
       const text = `affinityd: ${finding.code}${costOf(finding)}: ${finding.message} Fix: ${finding.fix}`;
       notifyJob(id, text).catch((error: unknown) => {
         throttled.write('warn', { job: id }, { cause: messageOf(error) }, 'cannot notify the job');

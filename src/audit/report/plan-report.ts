@@ -1,6 +1,8 @@
 import { cyclic } from '../../base/collections.ts';
-import { imbalanceFinding } from '../findings/allocation.ts';
-import { gpuFarFindings, gpusSplitFinding } from '../findings/gpus.ts';
+import type { Finding } from '../../base/finding.ts';
+import { describeFarTask, findFarTasks } from '../findings/gpu-far.ts';
+import { describeSplit, findSplit } from '../findings/gpus-split.ts';
+import { describeImbalance, findImbalance } from '../findings/numa-imbalance.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { AbstractCpu, CpuSet } from '../../node/ids/ids.ts';
 import { blaming, Problem } from '../../base/problem.ts';
@@ -42,11 +44,16 @@ export function reportPlan(machine: Machine, request: PlanRequest) {
   const ordered = result.gpuOrder?.map((place) => cyclic(gpus, place)) ?? gpus;
   const placed = result.tasks.map((task) => ({ ...task, gpus: result.gpusOf(task.localId) }));
   const layout = Layout.of(machine.topology);
-  const findings = [
-    imbalanceFinding(machine, cpus, () => tasks) ?? [],
-    gpusSplitFinding(machine, gpus, cpus) ?? [],
-    gpuFarFindings(machine, cpus, placed, result.gpuOrder ? undefined : gpus),
-  ].flat();
+  const imbalance = findImbalance(machine, cpus, tasks);
+  const split = findSplit(machine, gpus, cpus);
+  const far = findFarTasks(machine, cpus, placed, result.gpuOrder ? undefined : gpus);
+  const findings: Finding[] = [
+    ...(imbalance ? [{ code: 'numa-imbalance', ...describeImbalance(imbalance) } as const] : []),
+    ...(split ? [{ code: 'gpus-split', ...describeSplit(split) } as const] : []),
+    ...far.map(
+      (task) => ({ code: 'gpu-far', task: task.localId, ...describeFarTask(task) }) as const,
+    ),
+  ];
   return {
     spec: formatSpec(result.spec),
     cpus: String(cpus),

@@ -1,4 +1,4 @@
-import type { Launched } from '../../bind/launch/call.ts';
+import type { TaskId } from '../../jobs/state/task-store.ts';
 import { refusalLines } from './user-report.ts';
 import type { Clock } from '../../base/clock.ts';
 import { Problem } from '../../base/problem.ts';
@@ -7,6 +7,13 @@ import { clip } from '../../base/text.ts';
 /** A refused task's TaskEpilog follows at once. */
 const KEEP_MS = 120_000;
 const MAX_MESSAGE = 4000;
+
+/** What is known of a launch that failed. */
+export interface Refused {
+  readonly task?: TaskId | undefined;
+  readonly stepName?: string | undefined;
+  readonly error?: unknown;
+}
 
 /** Each step's refusal, until it has been told once. */
 export class Refusals {
@@ -21,7 +28,7 @@ export class Refusals {
   }
 
   /** Keeps the first of its step. */
-  add({ task, stepName, error }: Launched, context: { host: string; nodeId: number }): void {
+  add({ task, stepName, error }: Refused, context: { host: string; nodeId: number }): void {
     const path = task?.step;
     if (!task || path === undefined || stepName === undefined || !(error instanceof Problem)) {
       return;

@@ -1,36 +1,47 @@
 import { hostname } from 'node:os';
-import type { AuditLoop } from '../audit-loop.ts';
-import type { Auditor } from '../auditor.ts';
-import type { JobRecords } from '../../jobs/runs/runs.ts';
-import type { Config } from '../../settings/config.ts';
-import { ignoredRequestFinding } from '../findings/ignored-request.ts';
+import { logFindings } from '../../base/log-findings.ts';
+import type { Log } from '../../base/log.ts';
+import { isUsersMistake } from '../../base/problem.ts';
+import type { Duty } from '../../base/scheduler.ts';
+import type { ThrottledLog } from '../../base/throttled-log.ts';
+import { addFindings } from '../../jobs/model/kept-findings.ts';
 import { labelsIn } from '../../jobs/model/labels.ts';
-import type { JobRecord } from '../findings/job-record.ts';
-import { isOwner } from '../../jobs/model/run.ts';
-import { REPORT_MODES, userReport, type ReportMode } from './user-report.ts';
-import type { Caller, Launched } from '../../bind/launch/call.ts';
-import type { BindRequest } from '../../bind/launch/launch-facts.ts';
+import { isOwner } from '../../jobs/model/viewer.ts';
+import type { LiveRun, Runs } from '../../jobs/runs/runs.ts';
+import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
+import type { Credentials } from '../../node/linux/addon.ts';
 import { readStatus } from '../../node/linux/procfs.ts';
 import type { LiveNode } from '../../node/live/live-node.ts';
-import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
-import { isUsersMistake } from '../../base/problem.ts';
 import { nodeOfBase } from '../../node/slurm/cgroup-layout.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
-import type { ThrottledLog } from '../../base/throttled-log.ts';
-import { Refusals } from './refusals.ts';
+import { REPORT_MODES, type Config } from '../../settings/config.ts';
+import type { Auditor } from '../auditor.ts';
+import { ignoredRequestFinding } from '../findings/request-ignored.ts';
+import { Refusals, type Refused } from './refusals.ts';
 import { ALL_JOBS, ReportFlags } from './report-flags.ts';
+import { tell, untold } from './untold.ts';
+import { userReport } from './user-report.ts';
 
 /** A user can call as often as they like, and an audit is not free. */
 const FRESH_MS = 250;
 
 interface Parts {
   readonly node: LiveNode;
-  readonly records: JobRecords;
+  readonly runs: Runs;
   readonly auditor: Auditor;
-  readonly loop: AuditLoop;
+  readonly audits: Duty;
   readonly requests: ScriptRequests;
   readonly config: () => Config;
+  readonly log: Log;
   readonly throttled: ThrottledLog;
+}
+
+/** The part of a call to bind that says how a refusal can reach its user. */
+interface Request {
+  readonly spec?: string;
+  readonly rank?: boolean;
+  readonly setsMemoryPolicy?: boolean;
+  readonly env?: Environment;
 }
 
 /** Decides what a job is told on its stderr, and by which of its many TaskEpilogs. */
@@ -46,13 +57,13 @@ export class Reporter {
 
   /** After each audit. */
   updateFlags(): void {
-    const { records, config } = this.parts;
-    const untold = records.all.filter(
-      (record) => record.job.base !== undefined && record.untold.length > 0,
+    const { runs, config } = this.parts;
+    const withNews = runs.live.filter(
+      (live) => live.job.base !== undefined && untold(live).length > 0,
     );
     const all = config().report.default === 'always' ? [ALL_JOBS] : [];
     this.#flags.keepOnly(
-      new Set([...all, ...this.#refusals.jobs, ...untold.map(({ job }) => job.id)]),
+      new Set([...all, ...this.#refusals.jobs, ...withNews.map(({ job }) => job.id)]),
     );
   }
 
@@ -61,7 +72,7 @@ export class Reporter {
    * has the task's stderr, so its first task speaks. A TaskProlog has only stdout, so it leaves that
    * to the TaskEpilog, where the site has one.
    */
-  refuse(launched: Launched, request: BindRequest): string[] | undefined {
+  refuse(launched: Refused, request: Request): string[] | undefined {
     const { task, stepName, error } = launched;
     if (!task || stepName === undefined || !isUsersMistake(error) || request.rank) return undefined;
     const isSruns = request.spec === undefined;
@@ -77,8 +88,8 @@ export class Reporter {
   }
 
   /** For a TaskEpilog. Its variables only say which of the caller's own jobs it belongs to. */
-  async atTaskEnd(caller: Caller, id: string, variables: Environment): Promise<string[]> {
-    const { node, records } = this.parts;
+  async atTaskEnd(caller: Credentials, id: string, variables: Environment): Promise<string[]> {
+    const { node, runs } = this.parts;
     const { isSrunTask, localId } = new TaskEnvironment(variables);
     const step = isSrunTask ? (variables.SLURM_STEP_ID ?? '') : 'batch';
     const jobPath = node.view.cgroups.locate(caller.pid)?.step?.job.path;
@@ -86,22 +97,24 @@ export class Reporter {
     if (refusal.length > 0) return refusal;
 
     const find = () => {
-      const own = records.all.filter((record) => record.job.id === id && isOwner(caller, record));
-      const isHere = ({ job }: JobRecord) =>
+      const own = runs.live.filter(({ run }) => run.id === id && isOwner(caller, run));
+      const isHere = ({ job }: LiveRun) =>
         job.key === jobPath || nodeOfBase(job.base ?? '') === variables.SLURMD_NODENAME;
       return own.find(isHere) ?? own[0];
     };
     const known = find();
     if (known && isSrunTask && !this.#isLast(known, step, localId)) return [];
+    // A job may be too young for any audit, but nobody gets one for a job that is not theirs.
+    if (!known && jobPath === undefined) return [];
     await this.#auditOnceMore(id);
-    const record = find();
-    if (!record || (isSrunTask && !this.#isLast(record, step, localId))) return [];
-    records.label(record.job.key, labelsIn(variables));
-    return this.#tell(record, variables, !isSrunTask);
+    const live = find();
+    if (!live || (isSrunTask && !this.#isLast(live, step, localId))) return [];
+    live.run = { ...labelsIn(variables), ...live.run };
+    return this.#tell(live, variables, !isSrunTask);
   }
 
   /** The batch script speaks for its node. Elsewhere it is a step's last task. */
-  #isLast({ job }: JobRecord, step: string, localId: number | undefined): boolean {
+  #isLast({ job }: LiveRun, step: string, localId: number | undefined): boolean {
     const { kernel } = this.parts.node.view.cgroups;
     return job.steps.every(({ name, tasks }) => {
       if (name !== 'batch' && name !== step) return true;
@@ -113,7 +126,7 @@ export class Reporter {
   }
 
   #auditOnceMore(id: string): Promise<void> {
-    const { node, auditor, loop } = this.parts;
+    const { node, auditor, audits } = this.parts;
     const { clock } = node.view.cgroups.kernel;
     auditor.ending.add(id);
     const now = clock.now();
@@ -121,35 +134,39 @@ export class Reporter {
       const waitMs = Math.max(0, (this.#audit?.at ?? -Infinity) + FRESH_MS - now);
       const due =
         waitMs > 0 ? new Promise<void>((resume) => clock.after(waitMs, resume)) : Promise.resolve();
-      this.#audit = { at: now + waitMs, done: due.then(() => loop.auditNow()) };
+      this.#audit = { at: now + waitMs, done: due.then(() => audits.run()) };
     }
     return this.#audit.done;
   }
 
-  #tell(record: JobRecord, variables: Environment, isScript: boolean): string[] {
-    const { node, records, requests, config } = this.parts;
-    const { key } = record.job;
-    const inScript = requests.of(key);
+  #tell(live: LiveRun, variables: Environment, isScript: boolean): string[] {
+    const { runs, requests, config, log } = this.parts;
+    const { audit, binding, report } = config();
+    const inScript = requests.of(live.job.key);
     const spec = inScript?.spec ?? new TaskEnvironment(variables).request;
+    const isChecked = isScript && !binding.dry_run && !audit.ignore.includes('request-ignored');
     const ignored =
-      isScript && spec !== undefined
+      isChecked &&
+      spec !== undefined &&
+      !live.run.findings?.some(({ code }) => code === 'request-ignored')
         ? ignoredRequestFinding({
             spec,
             reachedRanks: inScript?.reachedRanks ?? false,
-            wasTakenUp: record.hasCalled,
+            wasTakenUp: live.told.hasCalled,
             hasOtherNodes: Number(variables.SLURM_JOB_NUM_NODES) > 1,
           })
         : undefined;
-    const { audit, binding, report } = config();
-    if (ignored && !binding.dry_run && !audit.ignore.includes('request-ignored')) {
-      records.raise(key, ignored);
+    if (ignored) {
+      const news = [{ ...ignored, job: live.run.id }];
+      live.run = addFindings(live.run, news);
+      logFindings(log, { uid: live.run.uid }, news, 'finding');
     }
-
     const mode = modeIn(inScript?.report ?? variables.SLURM_AFFINITY_REPORT) ?? report.default;
     if (mode === 'never') return [];
-    const { findings, isFirst } = records.tell(key, mode === 'always');
-    const context = { ...this.#placeOf(variables), withSummary: mode === 'always' && isFirst };
-    return userReport(record.report(node.view), findings, context);
+    const { findings, withSummary, told } = tell(live, mode === 'always');
+    live.told = told;
+    runs.save(live, { isNews: findings.length > 0 });
+    return userReport(live.run, findings, { ...this.#placeOf(variables), withSummary });
   }
 
   #placeOf({ SLURM_NODEID: nodeId = '', SLURMD_NODENAME: name = '' }: Environment) {
@@ -160,6 +177,6 @@ export class Reporter {
   }
 }
 
-function modeIn(text = ''): ReportMode | undefined {
+function modeIn(text = '') {
   return REPORT_MODES.find((mode) => mode === text.trim().toLowerCase());
 }

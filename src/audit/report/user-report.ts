@@ -1,11 +1,8 @@
 /** The few lines that a job's owner gets on its stderr. */
 import { count } from '../../base/text.ts';
 import type { Finding } from '../../base/finding.ts';
-import type { JobReport } from '../../jobs/model/run.ts';
-import { oneForEachCode } from '../findings/job-summary.ts';
-
-export const REPORT_MODES = ['always', 'findings', 'never'] as const;
-export type ReportMode = (typeof REPORT_MODES)[number];
+import type { Run } from '../../jobs/model/run.ts';
+import { oneForEachCode } from '../../jobs/model/kept-findings.ts';
 
 /** The nodes of a job mostly have the same to say. The first says it all, and these a line each. */
 const BRIEF_NODES = 3;
@@ -18,7 +15,7 @@ export interface ReportContext {
 }
 
 export function userReport(
-  job: JobReport,
+  job: Run,
   findings: readonly Finding[],
   context: ReportContext,
 ): string[] {
@@ -50,7 +47,7 @@ export function refusalLines(
   return isTypo || nodeId > BRIEF_NODES ? [] : lines.slice(0, 1).map((line) => `${host}: ${line}`);
 }
 
-export function usageOf({ usage }: Pick<JobReport, 'usage'>): string {
+export function usageOf({ usage }: Pick<Run, 'usage'>): string {
   if (!usage) return 'was not measured';
   const { allocatedCpuSeconds: allocated, usedCpuSeconds: used } = usage;
   if (used === undefined) return `held ${cpuTime(allocated)}`;

@@ -11,11 +11,7 @@ import type { Gpu } from '../../node/topology/devices.ts';
 import { coresWithin } from '../../node/topology/topology.ts';
 import { siteDefault, type SitePolicy } from './site-policy.ts';
 import { formatSpec, isList, isOff, parseSpec, type Spec } from '../../planner/spec.ts';
-
-export interface ChosenSpec {
-  readonly spec: string;
-  readonly by: 'user' | 'site';
-}
+import type { ChosenSpec } from '../../planner/intent.ts';
 
 export interface RankContext {
   readonly environment: TaskEnvironment;

@@ -1,50 +1,11 @@
-import { Type, type Static } from '@sinclair/typebox';
-import { Value } from '@sinclair/typebox/value';
-import type { Intent } from '../../planner/intent.ts';
-import type { ChosenSpec } from '../decide/ranks.ts';
-import { HOLDS } from '../../planner/spec.ts';
-import { extended } from '../../base/collections.ts';
-import { IdSet } from '../../node/ids/id-set.ts';
-import type { CpuSet } from '../../node/ids/ids.ts';
 import { unlessGone } from '../../base/files.ts';
+import type { Log } from '../../base/log.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
+import { TaskStore } from '../../jobs/state/task-store.ts';
+import type { CpuSet } from '../../node/ids/ids.ts';
 import { readStartTime } from '../../node/linux/procfs.ts';
 import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
-import type { Log } from '../../base/log.ts';
-import { oneOf } from '../../base/schema.ts';
-import { STORED_TASK_ID, TaskStore, type TaskId } from '../../jobs/state/task-store.ts';
 import { applyIntent, setCpuset, type Undo } from './apply.ts';
-
-const RankPlace = Type.Object({
-  /** The pid and the start time of its launcher. */
-  launcher: Type.String(),
-  /** The process that the launcher started, which may be a script above this one. */
-  root: Type.Integer(),
-  /** The bound task or rank that it is inside. */
-  within: Type.Optional(Type.Integer()),
-  spec: Type.String(),
-  /** The CPUs that its launcher's ranks may use, those that they divide, and which part is its own. */
-  limit: Type.String(),
-  cpus: Type.String(),
-  share: Type.Integer({ minimum: 0 }),
-  gpus: Type.Array(Type.String()),
-});
-
-/** What it takes to give a rank's siblings their places, and to move it aside for another launcher. */
-export type RankPlace = Static<typeof RankPlace>;
-
-/** The intent of one task or rank, with all the processes that it starts. */
-export interface TaskIntent extends Intent, TaskId {
-  /** False from before the first write until the kernel has been read back. */
-  readonly applied: boolean;
-  /** Its cgroup in the cpuset hierarchy. */
-  readonly cgroup: string;
-  /** The CPUs that it was planned in, where those were the whole step's. */
-  readonly stepCpus?: CpuSet | undefined;
-  /** How the ranks that start inside it are to be bound. */
-  readonly ranks?: ChosenSpec | undefined;
-  /** Only a rank has one. */
-  readonly place?: RankPlace | undefined;
-}
 
 /** The only writer of intents. Each change to one goes to the kernel with it, or is undone. */
 export class Intents extends TaskStore<TaskIntent> {
@@ -56,7 +17,7 @@ export class Intents extends TaskStore<TaskIntent> {
     confirm?: () => void,
   ): Promise<void> {
     const previous = this.get(wanted.pid);
-    const intent = extended(wanted, { applied: false });
+    const intent = { ...wanted, applied: false };
     // Saved before the first write, so that a restart knows whose cpuset this is.
     this.put(intent.pid, intent);
     try {
@@ -114,30 +75,4 @@ function tookEffect({ kernel, cpusets }: SlurmCgroups, { pid, hold, cgroup, cpus
       ? cpusets.requested(cgroup, 'cpus')
       : unlessGone(() => kernel.getAffinity(pid));
   return actual?.equals(cpus) ?? false;
-}
-
-const IdList = Type.String({ minLength: 1 });
-const Stored = Type.Object({
-  ...STORED_TASK_ID,
-  cpus: IdList,
-  memory: Type.Optional(IdList),
-  hold: oneOf(HOLDS),
-  whyNotFenced: Type.Optional(Type.String()),
-  applied: Type.Boolean(),
-  cgroup: Type.String(),
-  ownsCgroup: Type.Boolean(),
-  stepCpus: Type.Optional(IdList),
-  ranks: Type.Optional(Type.Object({ spec: Type.String(), by: oneOf(['user', 'site']) })),
-  place: Type.Optional(RankPlace),
-});
-
-export function reviveIntent(stored: unknown): TaskIntent {
-  Value.Assert(Stored, stored);
-  const { cpus, memory, stepCpus } = stored;
-  return {
-    ...stored,
-    cpus: IdSet.parse(cpus),
-    memory: memory === undefined ? undefined : IdSet.parse(memory),
-    stepCpus: stepCpus === undefined ? undefined : IdSet.parse(stepCpus),
-  };
 }

@@ -1,4 +1,4 @@
-import type { Obstacle } from '../../audit/findings/drift.ts';
+import type { Obstacle, Repairs } from '../../jobs/model/observed.ts';
 import { straysOf, type ObservedStep, type ObservedTask } from '../../jobs/model/observed.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { errnoOf, unlessGone } from '../../base/files.ts';
@@ -9,15 +9,8 @@ import { messageOf } from '../../base/problem.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { bindThread, setCpuset } from './apply.ts';
 import { Backoff } from './backoff.ts';
-import type { Intents, TaskIntent } from './intents.ts';
-
-export interface Repairs {
-  readonly count: number;
-  /** By the task's pid. */
-  readonly obstacles: ReadonlyMap<number, Obstacle>;
-  /** Whether there was nothing to do, and will be nothing until the job changes. */
-  readonly isSettled: boolean;
-}
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
+import type { Intents } from './intents.ts';
 
 interface Tasks {
   readonly id: string;
@@ -33,24 +26,21 @@ const IN_PLACE: Attempt = { repaired: false };
 
 /** Holds bound tasks in place: restores fences and puts strays back. */
 export class Repairer {
-  #round = 0;
-  readonly #backoffs = new Map<number, { startTime: number; backoff: Backoff }>();
+  /** Since the daemon started. */
+  repairs = 0;
+  /** A new intent starts afresh, and one that has ended takes its history with it. */
+  readonly #backoffs = new WeakMap<TaskIntent, Backoff>();
 
   constructor(
     private readonly intents: Intents,
     private readonly log: ThrottledLog,
+    /** The seconds between two calls of `hold`. */
+    private readonly interval: () => number,
   ) {}
-
-  /** Once for each audit. */
-  startRound(): void {
-    this.#round++;
-    for (const [pid, { startTime }] of this.#backoffs) {
-      if (this.intents.get(pid)?.startTime !== startTime) this.#backoffs.delete(pid);
-    }
-  }
 
   async hold(cgroups: SlurmCgroups, job: Tasks): Promise<Repairs> {
     const obstacles = new Map<number, Obstacle>();
+    const now = cgroups.kernel.clock.now() / 1000;
     let [count, isSettled] = [0, true];
     for (const { name: step, tasks } of job.steps) {
       for (const task of tasks) {
@@ -63,22 +53,25 @@ export class Repairer {
           this.log.write('info', { job: job.id, step, uid }, { pid, cpus }, 'binding restored');
           count++;
         }
-        const trouble = obstacle ?? this.#backoffs.get(task.pid)?.backoff.recurrence(this.#round);
+        const trouble = obstacle ?? this.#backoffs.get(intent)?.recurrence(now);
         if (trouble) obstacles.set(task.pid, trouble);
-        if (isAstray || trouble) isSettled = false;
+        // Nothing but its mask tells that a thread has left a task which is not fenced.
+        if (isAstray || trouble || intent.hold === 'repair') isSettled = false;
       }
     }
+    this.repairs += count;
     return { count, obstacles, isSettled };
   }
 
   async #try(cgroups: SlurmCgroups, intent: TaskIntent, task: ObservedTask): Promise<Attempt> {
-    const backoff = this.#backoffs.get(intent.pid)?.backoff ?? new Backoff();
-    this.#backoffs.set(intent.pid, { startTime: intent.startTime, backoff });
-    const pause = backoff.pause(this.#round);
+    const backoff = this.#backoffs.get(intent) ?? new Backoff(this.interval());
+    const now = cgroups.kernel.clock.now() / 1000;
+    this.#backoffs.set(intent, backoff);
+    const pause = backoff.pause(now);
     if (pause) return { repaired: false, obstacle: pause };
     try {
       const attempt = await this.#repair(cgroups, intent, task);
-      if (attempt.repaired) backoff.countRepair(this.#round);
+      if (attempt.repaired) backoff.countRepair(now);
       return attempt;
     } catch (error) {
       if (!isAlive(cgroups.kernel, intent)) return IN_PLACE;

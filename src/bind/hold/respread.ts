@@ -1,6 +1,6 @@
 import { cyclic, groupBy } from '../../base/collections.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from '../../jobs/model/observed.ts';
-import type { Pile } from '../../audit/findings/pile.ts';
+import type { Pile } from '../../jobs/model/pile.ts';
 import { planSpread } from './spread.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
@@ -9,7 +9,8 @@ import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
 import { Problem } from '../../base/problem.ts';
 import { allOrNothing, bindThreads, rememberMasks, type Undo } from './apply.ts';
-import type { Intents, TaskIntent } from './intents.ts';
+import type { Intents } from './intents.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
 
 export interface Move {
   readonly pid: number;

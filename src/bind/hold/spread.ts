@@ -5,7 +5,7 @@ import { placeAutomatically } from '../../planner/placement/auto.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { coresWithin } from '../../node/topology/topology.ts';
 import { allocatedCpus, type ObservedStep, type ObservedTask } from '../../jobs/model/observed.ts';
-import { roomFor, type BusyThread, type Pile } from '../../audit/findings/pile.ts';
+import { roomFor, type BusyThread, type Pile } from '../../jobs/model/pile.ts';
 
 export interface SpreadProcess {
   readonly pid: number;

@@ -1,9 +1,10 @@
 import { hostname } from 'node:os';
 import { chooseSpec } from '../decide/choose-spec.ts';
 import { LEFT_ALONE, type Outcome } from '../decide/outcome.ts';
-import { chooseRankSpec, type ChosenSpec } from '../decide/ranks.ts';
+import { chooseRankSpec } from '../decide/ranks.ts';
+import type { ChosenSpec } from '../../planner/intent.ts';
 import { parseSpec, type Spec } from '../../planner/spec.ts';
-import type { TaskIntent } from '../hold/intents.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
 import { within } from '../../base/clock.ts';
 import { listThreads, listTree } from '../../node/linux/procfs.ts';
 import type { NodeView } from '../../node/live/live-node.ts';

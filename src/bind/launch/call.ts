@@ -2,7 +2,8 @@
 import type { Registrar } from '../hold/registrar.ts';
 import type { Outcome } from '../decide/outcome.ts';
 import type { SitePolicy } from '../decide/site-policy.ts';
-import type { Intents, TaskIntent } from '../hold/intents.ts';
+import type { Intents } from '../hold/intents.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
 import type { Credentials } from '../../node/linux/addon.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { LiveNode } from '../../node/live/live-node.ts';

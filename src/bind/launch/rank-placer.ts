@@ -1,10 +1,13 @@
 import { decideIntent, type Launch } from '../decide/launch.ts';
 import { boundOutcome, type Outcome } from '../decide/outcome.ts';
 import { asRankSpec, makeRoom, specForRanksBelow, stepOfRanks } from '../decide/ranks.ts';
-import type { ChosenSpec, PlacedGroup, RankGroup } from '../decide/ranks.ts';
+import type { PlacedGroup, RankGroup } from '../decide/ranks.ts';
+import type { ChosenSpec } from '../../planner/intent.ts';
 import { isList, parseSpec } from '../../planner/spec.ts';
 import { cyclic, groupBy, range } from '../../base/collections.ts';
-import type { Intents, RankPlace, TaskIntent } from '../hold/intents.ts';
+import type { Intents } from '../hold/intents.ts';
+import type { RankPlace } from '../../jobs/state/task-intent.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { isAlive } from '../../node/linux/procfs.ts';

@@ -1,6 +1,7 @@
 import { decideIntent, requireKnownStep, type Launch } from '../decide/launch.ts';
 import { boundOutcome } from '../decide/outcome.ts';
-import { specForRanksBelow, type ChosenSpec } from '../decide/ranks.ts';
+import { specForRanksBelow } from '../decide/ranks.ts';
+import type { ChosenSpec } from '../../planner/intent.ts';
 import type { Spec } from '../../planner/spec.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
 import type { Step } from '../../planner/placement/step.ts';

@@ -3,11 +3,13 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import { isAlive, readStartTime, readStatus, type ProcessId } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
-import { claimsIn } from '../../node/slurm/rank.ts';
+import { claimsIn, numberOf } from '../../node/slurm/rank.ts';
 import type { Environment } from '../../node/slurm/task-environment.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { NewIds } from './new-ids.ts';
 import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
+import { unlessProblem } from '../../base/problem.ts';
+import type { FoundRanks } from '../../jobs/state/found-ranks.ts';
 
 /** A process may be seen between its fork and its exec, or be a script that sets the variables. */
 const LOOK_AGAIN_MS = [400, 5000];
@@ -24,6 +26,7 @@ interface Parts {
   readonly kernel: Kernel;
   readonly slowReads: SlowReads;
   readonly lineage: RankLineage;
+  readonly ranks: FoundRanks;
   readonly requests: ScriptRequests;
   readonly log: ThrottledLog;
   /** With the path of a job that has a new process or thread. */
@@ -37,9 +40,6 @@ interface Parts {
  * grows with how many it starts, not with how many run.
  */
 export class RankWatch {
-  /** Grows whenever a rank is found. */
-  revision = 0;
-  readonly #ranks = new Map<number, FoundRank>();
   readonly #newIds: NewIds;
   #isClosed = false;
 
@@ -47,19 +47,8 @@ export class RankWatch {
     this.#newIds = new NewIds(parts.kernel);
   }
 
-  all(): FoundRank[] {
-    return [...this.#ranks.values()];
-  }
-
-  /** Drops the ranks that have ended, among those of which no thread was found. */
-  forgetEnded(running: ReadonlySet<number>): void {
-    for (const rank of this.#ranks.values()) {
-      if (!running.has(rank.pid) && !isAlive(this.parts.kernel, rank)) this.#ranks.delete(rank.pid);
-    }
-  }
-
   /** The variables are read in the background, so that no user can hold up the search. */
-  async scan(cgroups: SlurmCgroups): Promise<void> {
+  async scan(cgroups: SlurmCgroups): Promise<undefined> {
     const { kernel } = this.parts;
     const births = this.#newIds.look(cgroups);
     if (!births) return;
@@ -117,8 +106,9 @@ export class RankWatch {
     const lineage = await this.parts.lineage.trace(cgroups, status, step, variables);
     if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
     const rank = { ...process, uid, step, lineage, variables };
-    this.#ranks.set(pid, rank);
-    this.revision++;
+    const number = unlessProblem(() => numberOf(lineage.claim, Infinity));
+    this.parts.ranks.add({ ...process, step, rank: number });
+    if (job) this.parts.onBirth(job.path);
     const isTakenUp = await onFound(rank);
     if (job && !isTakenUp) this.parts.requests.note(job.path, variables, true);
     return true;

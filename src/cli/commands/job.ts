@@ -2,7 +2,8 @@ import { cyclic, groupBy } from '../../base/collections.ts';
 import type { Note } from '../../jobs/model/note.ts';
 import { usageOf } from '../../audit/report/user-report.ts';
 import { IdSet, MAX_ID } from '../../node/ids/id-set.ts';
-import type { JobReport, StepReport } from '../../jobs/model/run.ts';
+import type { Run } from '../../jobs/model/run.ts';
+import type { StepReport } from '../../jobs/model/steps.ts';
 import type { Move } from '../../bind/hold/respread.ts';
 import { Problem } from '../../base/problem.ts';
 import { count, printable, quote } from '../../base/text.ts';
@@ -25,12 +26,12 @@ export async function run(options: Options, [id = '']: string[]): Promise<void> 
     );
     return;
   }
-  const job = await askDaemon<JobReport>('GET', `/v1/jobs/${id}`);
+  const job = await askDaemon<Run>('GET', `/v1/jobs/${id}`);
   show(options, job, () => describeJob(job, terminalWidth()));
   exitByFindings(job.findings ?? []);
 }
 
-function describeJob(job: JobReport, width: number): string[] {
+function describeJob(job: Run, width: number): string[] {
   const { id, endedAt, cpus, abstractCpus, repairs = 0, steps, findings = [] } = job;
   const facts = [
     endedAt === undefined ? 'running' : `ended ${endedAt}`,

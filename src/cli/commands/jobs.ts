@@ -1,12 +1,12 @@
-import type { JobReport } from '../../jobs/model/run.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import { cpuTime } from '../../audit/report/user-report.ts';
 import { printable } from '../../base/text.ts';
 import { askDaemon } from '../daemon-client.ts';
 import { show, table, type OutputOptions } from '../output.ts';
 
 export async function run(options: OutputOptions): Promise<void> {
-  const { jobs: running } = await askDaemon<{ jobs: JobReport[] }>('GET', '/v1/jobs');
-  const { jobs: ended } = await askDaemon<{ jobs: JobReport[] }>('GET', '/v1/history');
+  const { jobs: running } = await askDaemon<{ jobs: Run[] }>('GET', '/v1/jobs');
+  const { jobs: ended } = await askDaemon<{ jobs: Run[] }>('GET', '/v1/history');
   const jobs = [...running, ...ended].map((job) => ({ ...job, steps: undefined }));
   const heading = ['job', 'user', 'ended', 'machine', 'used', 'lost', 'findings'];
   show(options, { jobs }, () =>
@@ -14,16 +14,7 @@ export async function run(options: OutputOptions): Promise<void> {
   );
 }
 
-function rowOf({
-  id,
-  squeueId,
-  user,
-  uid,
-  endedAt,
-  cpus,
-  usage,
-  findings = [],
-}: JobReport): string[] {
+function rowOf({ id, squeueId, user, uid, endedAt, cpus, usage, findings = [] }: Run): string[] {
   const {
     allocatedCpuSeconds: allocated = 0,
     usedCpuSeconds: used,

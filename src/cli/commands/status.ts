@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { cyclic } from '../../base/collections.ts';
 import type { Finding } from '../../base/finding.ts';
-import type { JobReport } from '../../jobs/model/run.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import { readInventory, type Inventory } from '../../node/linux/inventory.ts';
 import { holdersOf, pictureOf, ranksOf, type Holder } from '../../serve/picture/picture.ts';
 import type { TopologyReport } from '../../node/slurm/topology-report.ts';
@@ -23,7 +23,7 @@ interface Options extends PictureOptions {
 interface Status {
   readonly topology: TopologyReport;
   readonly layout: 'understood' | 'unknown';
-  readonly jobs: JobReport[];
+  readonly jobs: Run[];
   readonly findings: Finding[];
   readonly inventory: Inventory;
 }
@@ -85,7 +85,7 @@ function describeJobs({ layout, jobs }: Status, holders: readonly Holder[]): str
   return [...table([heading, ...rows]), ...caveat, ...describeRanks(jobs, holders)];
 }
 
-function describeRanks(jobs: readonly JobReport[], holders: readonly Holder[]): string[] {
+function describeRanks(jobs: readonly Run[], holders: readonly Holder[]): string[] {
   const ranks = jobs.flatMap((job) => ranksOf(job).map((rank) => ({ job: job.id, ...rank })));
   const rows = ranks.map(({ job, rank = 0, pid, actual, hold = 'unbound', name }, index) => [
     paint(cyclic(JOB_COLOURS, jobs.length + index), holders[jobs.length + index]?.mark ?? ''),

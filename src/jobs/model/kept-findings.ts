@@ -1,11 +1,12 @@
-import { groupBy, sum } from '../../base/collections.ts';
+import { cyclic, groupBy, sum } from '../../base/collections.ts';
 import { gravestFirst, type Finding } from '../../base/finding.ts';
+import type { Run } from './run.ts';
 
 const KEPT_FINDINGS = 256;
 
 /** Equal for two findings that are the same trouble, seen at different times. */
-export function keyOf({ code, step, task, rank, details }: Finding): string {
-  return [code, step, task, rank, details?.pid, details?.otherJob].join();
+export function keyOf({ code, step, task, rank, subject }: Finding): string {
+  return [code, step, task, rank, subject].join();
 }
 
 /**
@@ -23,18 +24,53 @@ export function keepGravest(findings: readonly Finding[]): { kept: Finding[]; dr
 }
 
 /** The first of each code takes over what the dropped ones cost, so that totals stay whole. */
-export function withCostsOf(dropped: readonly Finding[], kept: readonly Finding[]): Finding[] {
-  const owed = groupBy(
+function withCostsOf(dropped: readonly Finding[], kept: readonly Finding[]): Finding[] {
+  const costs = groupBy(
     dropped.filter((one) => one.lostCpuSeconds),
     ({ code }) => code,
   );
   return kept.map((finding) => {
-    const others = owed.get(finding.code);
-    owed.delete(finding.code);
+    const others = costs.get(finding.code);
+    costs.delete(finding.code);
     return others ? { ...finding, lostCpuSeconds: lostIn([finding, ...others]) } : finding;
   });
 }
 
-export function lostIn(findings: readonly Finding[]): number {
+function lostIn(findings: readonly Finding[]): number {
   return sum(findings.map((finding) => finding.lostCpuSeconds ?? 0));
+}
+
+/** One trouble, seen in two stretches of time. The later has the last word on it. */
+export function joinFindings(
+  earlier: Pick<Finding, 'seconds' | 'lostCpuSeconds'> | undefined,
+  later: Finding,
+): Finding {
+  const add = (a?: number, b?: number) => (a === undefined ? b : a + (b ?? 0));
+  return {
+    ...later,
+    seconds: add(earlier?.seconds, later.seconds),
+    lostCpuSeconds: add(earlier?.lostCpuSeconds, later.lostCpuSeconds),
+  };
+}
+
+/** The gravest of each code speaks for it, with the cost of all and the longest duration. */
+export function oneForEachCode(
+  findings: readonly Finding[],
+): { finding: Finding; count: number }[] {
+  return [...groupBy(gravestFirst(findings), ({ code }) => code).values()].map((same) => {
+    const timed = same.flatMap(({ seconds }) => seconds ?? []);
+    const isPriced = same.some(({ lostCpuSeconds }) => lostCpuSeconds !== undefined);
+    const seconds = timed.length > 0 ? Math.max(...timed) : undefined;
+    const lostCpuSeconds = isPriced ? lostIn(same) : undefined;
+    return { finding: { ...cyclic(same, 0), seconds, lostCpuSeconds }, count: same.length };
+  });
+}
+
+/** Adds what `raised` have lasted and cost. Of `news`, those that find no room are counted. */
+export function addFindings(run: Run, raised: readonly Finding[], news = raised): Run {
+  const all = new Map<string, Finding>(run.findings?.map((one) => [keyOf(one), one]));
+  for (const one of raised) all.set(keyOf(one), joinFindings(all.get(keyOf(one)), one));
+  const { kept, dropped } = keepGravest([...all.values()]);
+  const droppedFindings = (run.droppedFindings ?? 0) + Math.min(dropped, news.length);
+  return { ...run, findings: kept, droppedFindings: droppedFindings || undefined };
 }

@@ -1,5 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import type { Environment } from '../../node/slurm/task-environment.ts';
+import { withoutGaps } from '../../base/collections.ts';
 
 const Label = Type.Optional(Type.String({ maxLength: 64 }));
 
@@ -31,5 +32,5 @@ export function labelsIn(variables: Environment): Labels {
     account: name(variables.SLURM_JOB_ACCOUNT),
     partition: name(variables.SLURM_JOB_PARTITION),
   };
-  return Object.fromEntries(Object.entries(labels).filter(([, value]) => value !== undefined));
+  return withoutGaps(labels);
 }

@@ -6,12 +6,7 @@ import type { RankNumber } from '../../node/slurm/rank.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
 import type { Labels } from './labels.ts';
 import type { Note } from './note.ts';
-
-/** Threads that have the same affinity mask. */
-export interface ThreadGroup {
-  readonly cpus: CpuSet;
-  readonly tids: readonly number[];
-}
+import type { ThreadGroup } from '../../node/linux/sweep.ts';
 
 /** Where a task should be, and who said so. */
 export interface ObservedIntent extends Omit<Intent, 'ownsCgroup'> {
@@ -120,4 +115,19 @@ export function straysOf({ groups, intent }: ObservedTask): ThreadGroup[] {
 export function taskName({ localId, rank, pid }: ObservedTask): string {
   if (rank) return `Rank ${rank.id} (pid ${pid})`;
   return localId === undefined ? `Process ${pid}` : `Task ${localId} (pid ${pid})`;
+}
+
+/** Why a task that should be held in place is not. */
+export type Obstacle =
+  | { readonly kind: 'undone' | 'recurring'; readonly repairs: number }
+  | { readonly kind: 'refused'; readonly cause: string }
+  | { readonly kind: 'cpuset'; readonly granted: CpuSet };
+
+/** What came of holding a job's tasks in place once. */
+export interface Repairs {
+  readonly count: number;
+  /** By the task's pid. */
+  readonly obstacles: ReadonlyMap<number, Obstacle>;
+  /** Whether there was nothing to do, and will be nothing until the job changes. */
+  readonly isSettled: boolean;
 }

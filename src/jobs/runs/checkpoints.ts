@@ -1,9 +1,20 @@
-import { createHash } from 'node:crypto';
 import { Type, type Static } from '@sinclair/typebox';
-import { JobSchema } from '../model/run.ts';
+import { RunSchema } from '../model/run.ts';
 import { Serial } from '../../base/serial.ts';
 import { JsonFolder } from '../../base/json-folder.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
+import { CountersSchema } from '../model/usage.ts';
+import { migrateRun } from './migrate.ts';
+
+const ToldSchema = Type.Object({
+  /** The codes that the job has had on its stderr: at an end, and while it ran. */
+  reported: Type.Array(Type.String()),
+  notified: Type.Array(Type.String()),
+  /** Whether any of its tasks or ranks has asked the daemon for a binding. */
+  hasCalled: Type.Boolean(),
+});
+
+export type Told = Static<typeof ToldSchema>;
 
 const Stored = Type.Object({
   bootId: Type.String(),
@@ -11,18 +22,12 @@ const Stored = Type.Object({
   base: Type.Optional(Type.String()),
   inode: Type.Optional(Type.Integer()),
   /** As if it had ended when it was last measured. */
-  job: JobSchema,
-  told: Type.Optional(
-    Type.Object({
-      reported: Type.Array(Type.String()),
-      notified: Type.Array(Type.String()),
-      hasCalled: Type.Boolean(),
-    }),
-  ),
+  job: RunSchema,
+  told: Type.Optional(ToldSchema),
+  counters: Type.Optional(CountersSchema),
 });
 
-export type Checkpoint = Static<typeof Stored>;
-type Run = Pick<Checkpoint, 'bootId' | 'key' | 'inode'>;
+type Checkpoint = Static<typeof Stored>;
 
 /** What is known of each running job, kept on disk for the next daemon. No audit waits for it. */
 export class Checkpoints {
@@ -43,14 +48,14 @@ export class Checkpoints {
     const found: Checkpoint[] = [];
     for (const name of await this.#files.names()) {
       const checkpoint = await this.#files.read(name);
-      if (checkpoint) found.push(checkpoint);
+      if (checkpoint) found.push({ ...checkpoint, job: migrateRun(checkpoint.job) });
       else await this.#files.remove(name);
     }
     return found;
   }
 
-  save(checkpoint: Checkpoint): void {
-    const name = nameOf(checkpoint);
+  /** `name` is the run's id. */
+  save(name: string, checkpoint: Checkpoint): void {
     const isQueued = this.#unsaved.has(name);
     this.#unsaved.set(name, checkpoint);
     if (isQueued) return;
@@ -62,17 +67,13 @@ export class Checkpoints {
   }
 
   /** Only once the job is safe elsewhere. */
-  remove(run: Run, isSafe: Promise<boolean>): void {
+  remove(name: string, isSafe: Promise<boolean>): void {
     void this.#serial.run(async () => {
-      if (await isSafe) await this.#files.remove(nameOf(run));
+      if (await isSafe) await this.#files.remove(name);
     });
   }
 
   close(): Promise<void> {
     return this.#serial.idle();
   }
-}
-
-function nameOf({ bootId, key, inode }: Run): string {
-  return createHash('sha256').update([bootId, key, inode].join()).digest('hex').slice(0, 16);
 }

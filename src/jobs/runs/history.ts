@@ -1,10 +1,11 @@
 import { Type } from '@sinclair/typebox';
-import { JobSchema, type JobReport } from '../model/run.ts';
-import { mergeReports } from '../model/merge-runs.ts';
-import { oneForEachCode } from '../../audit/findings/job-summary.ts';
+import { RunSchema, type Run } from '../model/run.ts';
+import { mergeRuns } from '../model/merge-runs.ts';
 import { Serial } from '../../base/serial.ts';
 import { JsonFolder } from '../../base/json-folder.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
+import { migrateRun } from './migrate.ts';
+import { inBrief } from './recent-runs.ts';
 
 /** For each user, and apart from those, for each user's runs outside Slurm. */
 export const KEPT_JOBS = 1000;
@@ -14,7 +15,7 @@ const KEPT_IN_ALL = 10_000;
 
 const LISTED = 50;
 
-const Stored = Type.Object({ job: JobSchema });
+const Stored = Type.Object({ job: RunSchema });
 
 /** The last jobs that ended here. They stay on disk, a file each, so that they cost no memory. */
 export class History {
@@ -23,7 +24,7 @@ export class History {
   /** The ids that count against each quota, oldest first. */
   readonly #quotas = new Map<string, Set<string>>();
   /** Of every job, oldest first. */
-  readonly #index = new Map<string, Pick<JobReport, 'uid' | 'squeueId'>>();
+  readonly #index = new Map<string, Pick<Run, 'uid' | 'squeueId'>>();
   /** Those that are on their way to the disk. */
   readonly #unsaved = new Map<string, Promise<unknown>>();
   #isClosing = false;
@@ -43,9 +44,10 @@ export class History {
     return this.#files.error;
   }
 
-  async get(id: string): Promise<JobReport | undefined> {
+  async get(id: string): Promise<Run | undefined> {
     await this.#unsaved.get(id);
-    return (await this.#files.read(id))?.job;
+    const stored = await this.#files.read(id);
+    return stored && migrateRun(stored.job);
   }
 
   idOf(squeueId: string): string | undefined {
@@ -53,29 +55,23 @@ export class History {
   }
 
   /** Newest first, and without their steps. */
-  async latest(uid: number | undefined): Promise<JobReport[]> {
+  async latest(uid: number | undefined): Promise<Run[]> {
     await this.#serial.idle();
     const own = [...this.#index].filter(([, job]) => uid === undefined || job.uid === uid);
-    const jobs: JobReport[] = [];
+    const jobs: Run[] = [];
     for (const [id] of own.slice(-LISTED).reverse()) {
       const job = await this.get(id);
-      if (job) {
-        jobs.push({
-          ...job,
-          steps: undefined,
-          findings: oneForEachCode(job.findings ?? []).map(({ finding }) => finding),
-        });
-      }
+      if (job) jobs.push(inBrief(job));
     }
     return jobs;
   }
 
   /** False if it could not be saved. */
-  add(report: JobReport): Promise<boolean> {
+  add(report: Run): Promise<boolean> {
     const { id, uid, squeueId } = report;
     if (squeueId !== undefined) this.#index.set(id, { uid, squeueId });
     const saved = this.#serial.run(async () => {
-      const job = mergeReports((await this.#files.read(id))?.job, report);
+      const job = mergeRuns((await this.#files.read(id))?.job, report);
       const isSaved = await this.#files.write(id, { job });
       if (this.#unsaved.get(id) === saved) this.#unsaved.delete(id);
       if (isSaved) await this.#evict(this.#count(job), isRun(id) ? KEPT_RUNS : KEPT_JOBS);
@@ -90,7 +86,7 @@ export class History {
     return this.#serial.idle();
   }
 
-  #count({ id, uid, squeueId }: Pick<JobReport, 'id' | 'uid' | 'squeueId'>): Set<string> {
+  #count({ id, uid, squeueId }: Pick<Run, 'id' | 'uid' | 'squeueId'>): Set<string> {
     this.#index.delete(id);
     this.#index.set(id, { uid, squeueId });
     for (const ids of this.#quotas.values()) ids.delete(id);

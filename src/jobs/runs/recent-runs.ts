@@ -1,37 +1,47 @@
 import { Value } from '@sinclair/typebox/value';
-import { SummarySchema, type JobSummary } from '../../audit/findings/job-summary.ts';
 import type { Clock } from '../../base/clock.ts';
 import type { Store } from '../../base/journal.ts';
+import { oneForEachCode } from '../model/kept-findings.ts';
+import { RunSchema, type Run } from '../model/run.ts';
+import { migrateRun } from './migrate.ts';
 
 /** Long enough for several scrapes, and for a restart of the daemon or of Prometheus. */
 const KEEP_MS = 600_000;
-const MAX_JOBS = 4096;
+const MAX_RUNS = 4096;
 
-export function reviveSummary(stored: unknown): JobSummary {
-  Value.Assert(SummarySchema, stored);
-  return stored;
+export function reviveRun(stored: unknown): Run {
+  Value.Assert(RunSchema, stored);
+  return migrateRun(stored);
 }
 
-/** The jobs that have just ended, so that monitoring sees the last figures of even the shortest. */
-export class RecentJobs {
+/** Without its tasks, and with one finding for each code. */
+export function inBrief(run: Run): Run {
+  const findings = oneForEachCode(run.findings ?? []).map(({ finding }) => finding);
+  return { ...run, steps: undefined, findings };
+}
+
+/** The runs that have just ended, so that monitoring sees the last figures of even the shortest. */
+export class RecentRuns {
   constructor(
-    private readonly store: Store<JobSummary>,
+    private readonly store: Store<Run>,
     private readonly clock: Clock,
   ) {}
 
-  all(): JobSummary[] {
-    return [...this.store.entries.values()].filter((job) => this.#isRecent(job));
+  all(): Run[] {
+    return [...this.store.entries.values()].filter((run) => this.#isRecent(run));
   }
 
-  add(job: JobSummary): void {
-    for (const [key, oldest] of this.store.entries) {
-      if (this.#isRecent(oldest) && this.store.entries.size < MAX_JOBS) break;
-      this.store.delete(key);
+  add(run: Run): void {
+    const key = `${run.id} ${run.startedAt ?? ''}`;
+    if (!run.usage) return;
+    for (const [oldKey, oldest] of this.store.entries) {
+      if (this.#isRecent(oldest) && this.store.entries.size < MAX_RUNS) break;
+      this.store.delete(oldKey);
     }
-    this.store.set(`${job.id} ${job.startedAt}`, job);
+    this.store.set(key, inBrief(run));
   }
 
-  #isRecent({ endedAt = '' }: JobSummary): boolean {
+  #isRecent({ endedAt = '' }: Run): boolean {
     return this.clock.wallTime() - Date.parse(endedAt) < KEEP_MS;
   }
 }

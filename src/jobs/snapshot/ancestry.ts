@@ -1,4 +1,4 @@
-import type { ThreadGroup } from '../model/observed.ts';
+import type { ThreadGroup } from '../../node/linux/sweep.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { listThreads, readStatus } from '../../node/linux/procfs.ts';
 

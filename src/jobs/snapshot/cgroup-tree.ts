@@ -33,6 +33,9 @@ export interface JobFolder extends JobPath {
   readonly folders: readonly string[];
 }
 
+/** Gets the path of a job, and whether the job itself has come or gone. */
+export type OnChange = (path: string, isWholeJob: boolean) => void;
+
 /** Slurm's jobs in one cgroup hierarchy. Only what the watches report as changed is read again. */
 export class CgroupTree {
   readonly jobs = new Map<string, JobFolder>();
@@ -48,7 +51,7 @@ export class CgroupTree {
   constructor(
     private readonly cgroups: SlurmCgroups,
     private readonly hierarchy: Hierarchy,
-    private readonly onChange: () => void,
+    private readonly onChange: OnChange,
   ) {
     this.#watches = cgroups.kernel.watchFolders(() => {
       this.rescan();
@@ -61,8 +64,8 @@ export class CgroupTree {
 
   rescan(): void {
     this.#upperChanged = true;
-    for (const path of this.jobs.keys()) this.#changedJobs.add(path);
-    this.onChange();
+    for (const path of this.jobs.keys()) this.#markChanged(path);
+    this.onChange(this.hierarchy.mountRoot, true);
   }
 
   async refresh(): Promise<void> {
@@ -117,7 +120,7 @@ export class CgroupTree {
       if (!isEntry || !matters) return;
       this.#upperChanged = true;
       if (this.jobs.has(path)) this.#changedJobs.add(path);
-      this.onChange();
+      this.onChange(path, true);
     });
     if (!watched) this.#upperChanged = true;
   }
@@ -156,10 +159,14 @@ export class CgroupTree {
   #watchJob(job: string, folder: string): void {
     const watched = this.#watches.add(this.hierarchy.folder(folder), (isEntry, name) => {
       if (!isEntry && !/^(cpuset\.|tasks|cgroup\.(procs|threads))/.test(name)) return;
-      this.#changedJobs.add(job);
-      this.onChange();
+      this.#markChanged(job);
     });
-    if (!watched) this.#changedJobs.add(job);
+    if (!watched) this.#markChanged(job);
+  }
+
+  #markChanged(job: string): void {
+    this.#changedJobs.add(job);
+    this.onChange(job, false);
   }
 }
 

@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
-import { CgroupTree, type JobFolder } from './cgroup-tree.ts';
+import { CgroupTree, type JobFolder, type OnChange } from './cgroup-tree.ts';
 
 /** Named by its SLUID for as long as no slurmstepd tells its id. */
 export type NamedJob = JobFolder & { readonly id: string };
@@ -9,15 +9,20 @@ export type NamedJob = JobFolder & { readonly id: string };
 /** Every job on the node, from the cgroup tree alone. */
 export class JobCgroups {
   jobs: readonly NamedJob[] = [];
-  /** Grows whenever `jobs` changes. */
-  revision = 0;
-  #nodeRevision: number | undefined;
+  #cgroups: NodeView['cgroups'] | undefined;
   #online: CpuSet | undefined;
   #trees: CgroupTree[] = [];
 
-  constructor(private readonly onChange: () => void) {}
+  constructor(private readonly onChange: OnChange) {}
 
-  get isStale(): boolean {
+  /** A new view of the node may have another layout of cgroups, which is not watched yet. */
+  mayHaveJobs({ cgroups }: NodeView): boolean {
+    return (
+      cgroups !== this.#cgroups || this.#isStale || this.#trees.some((tree) => tree.jobs.size > 0)
+    );
+  }
+
+  get #isStale(): boolean {
     return this.#trees.some((tree) => tree.isStale);
   }
 
@@ -30,10 +35,10 @@ export class JobCgroups {
     return new Map(this.#trees.flatMap((tree) => [...tree.failures]));
   }
 
-  async refresh({ cgroups, revision }: NodeView, online: CpuSet): Promise<void> {
-    if (revision !== this.#nodeRevision) {
+  async refresh({ cgroups }: NodeView, online: CpuSet): Promise<void> {
+    if (cgroups !== this.#cgroups) {
       this.close();
-      this.#nodeRevision = revision;
+      this.#cgroups = cgroups;
       // On v1 a job may be in either hierarchy. The later one wins, as it has the cpusets.
       this.#trees = [cgroups.freezer ?? [], cgroups.cpusets]
         .flat()
@@ -43,7 +48,7 @@ export class JobCgroups {
     if (this.#online?.equals(online) === false) for (const tree of this.#trees) tree.rescan();
     this.#online = online;
     const lacksAnId = this.jobs.some(({ id, path }) => id === basename(path));
-    if (!this.isStale && !lacksAnId) return;
+    if (!this.#isStale && !lacksAnId) return;
 
     for (const tree of this.#trees) await tree.refresh();
     const jobs: NamedJob[] = [];
@@ -52,7 +57,6 @@ export class JobCgroups {
       jobs.push({ ...folder, id: id ?? basename(folder.path) });
     }
     this.jobs = jobs;
-    this.revision++;
   }
 
   close(): void {

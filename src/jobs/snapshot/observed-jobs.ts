@@ -1,8 +1,9 @@
 import type { Allocations } from '../state/allocations.ts';
-import { extended, groupBy } from '../../base/collections.ts';
-import type { TaskIntent } from '../../bind/hold/intents.ts';
+import { groupBy } from '../../base/collections.ts';
+import type { TaskIntent } from '../state/task-intent.ts';
 import { isRunning } from '../model/observed.ts';
-import type { ObservedJob, ObservedStep, ObservedTask, ThreadGroup } from '../model/observed.ts';
+import type { ObservedJob, ObservedStep, ObservedTask } from '../model/observed.ts';
+import type { ThreadGroup } from '../../node/linux/sweep.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { TaskNote } from '../state/notes.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
@@ -14,9 +15,9 @@ import type { NamedJob } from './job-cgroups.ts';
 import type { LeafSampler } from './leaf-sampler.ts';
 import { boundTask, slurmBoundTask, unboundTask } from './observed-tasks.ts';
 import { sampleProcessTrees } from './process-trees.ts';
-import type { FoundRank } from '../../bind/workers/rank-watch.ts';
+import type { KnownRank } from '../state/found-ranks.ts';
 import type { TaskDetails } from './task-details.ts';
-import type { UnboundRanks } from './unbound-ranks.ts';
+import { unboundRanksIn } from './unbound-ranks.ts';
 
 type ThreadsByTask = Map<number, readonly ThreadGroup[]>;
 
@@ -25,7 +26,6 @@ interface Sources {
   readonly allocations: Pick<Allocations, 'of'>;
   readonly sampler: LeafSampler;
   readonly details: TaskDetails;
-  readonly unboundRanks: UnboundRanks;
 }
 
 /** Builds the jobs of one snapshot: each task's threads, beside what was intended for it. */
@@ -37,14 +37,14 @@ export class ObservedJobs {
   /** By pid. */
   readonly #runs: Map<number, number | undefined>;
   readonly #boundOutside: Set<number>;
-  readonly #ranks: Map<string, FoundRank[]>;
+  readonly #ranks: Map<string, KnownRank[]>;
   readonly #seenSteps = new Set<string>();
 
   constructor(
     private readonly sources: Sources,
     intents: readonly TaskIntent[],
     notes: readonly TaskNote[],
-    ranks: readonly FoundRank[],
+    ranks: readonly KnownRank[],
   ) {
     this.#ranks = groupBy(ranks, (rank) => rank.step);
     this.#intents = groupBy(intents, (intent) => intent.step);
@@ -68,7 +68,7 @@ export class ObservedJobs {
       const tasks = this.#tasksOf(step.path, step, await this.#threadsOf(step)).filter(isOfThisRun);
       const registered = allocations.of(folder, step.name).cpus;
       const noted = this.#notes.get(step.path)?.filter((note) => note.isRank) ?? [];
-      const unboundRanks = await this.sources.unboundRanks.rowsOf(
+      const unboundRanks = await unboundRanksIn(
         this.sources,
         tasks,
         this.#ranks.get(step.path) ?? [],
@@ -103,7 +103,7 @@ export class ObservedJobs {
   }
 
   /** A step can come and go between two audits, and leave only what its tasks told us. */
-  addEndedSteps(unreadJobs: ReadonlyMap<string, unknown>): void {
+  addEndedSteps(unreadJobs: ReadonlySet<string>): void {
     const { layout } = this.sources.node.cgroups;
     for (const path of new Set([...this.#intents.keys(), ...this.#notes.keys()])) {
       const step =
@@ -117,6 +117,7 @@ export class ObservedJobs {
         key,
         id: caller.job,
         base,
+        inode: caller.run,
         uid: caller.uid,
         present: false,
         ...unknown,
@@ -151,12 +152,18 @@ export class ObservedJobs {
 
   async #threadsOf(step: StepFolder): Promise<ThreadsByTask> {
     const { clock } = this.sources.node.cgroups.kernel;
-    const intents = this.#intents.get(step.path) ?? [];
-    const boundPids = intents.map((intent) => intent.pid).join();
+    const intents = groupBy(this.#intents.get(step.path) ?? [], ({ cgroup }) => cgroup);
+    // On cgroup v1 a step may be only in the freezer's hierarchy, where its leaves have other paths.
+    const elsewhere = [...intents].flatMap(([path, own]) =>
+      path.startsWith(step.path) ? [] : own,
+    );
     const threads: ThreadsByTask = new Map();
     for (const leaf of step.leaves) {
       if (clock.sliceIsOver()) await clock.giveWay();
-      for (const [pid, groups] of await this.sources.sampler.tasksIn(leaf, intents, boundPids)) {
+      for (const [pid, groups] of await this.sources.sampler.tasksIn(
+        leaf,
+        intents.get(leaf.path) ?? elsewhere,
+      )) {
         threads.set(pid, threads.get(pid)?.concat(groups) ?? groups);
       }
     }
@@ -173,7 +180,7 @@ export class ObservedJobs {
       const [groups, intent, noted] = [threads.get(pid), intents.get(pid), notes.get(pid)];
       const seen = { pid, groups: groups ?? [], details: groups && details.of(pid) };
       if (intent) {
-        return extended(boundTask(node, seen, intent), { cpuset: leaves.get(intent.cgroup) });
+        return { ...boundTask(node, seen, intent), cpuset: leaves.get(intent.cgroup) };
       }
       const task = slurmBinds ? slurmBoundTask(node, seen) : unboundTask(node, seen);
       if (!noted) return task;

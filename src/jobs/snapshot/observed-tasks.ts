@@ -1,7 +1,8 @@
 /** Puts what is known of a task beside its threads. */
-import { cyclic, extended } from '../../base/collections.ts';
-import type { TaskIntent } from '../../bind/hold/intents.ts';
-import type { ObservedTask, ThreadGroup } from '../model/observed.ts';
+import { cyclic } from '../../base/collections.ts';
+import type { TaskIntent } from '../state/task-intent.ts';
+import type { ObservedTask } from '../model/observed.ts';
+import type { ThreadGroup } from '../../node/linux/sweep.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { visibleGpus } from '../../node/slurm/task-gpus.ts';
 import type { Details } from './task-details.ts';
@@ -21,7 +22,7 @@ export function boundTask(node: Machine, seen: SeenTask, intent: TaskIntent): Ob
     localId,
     intent: { cpus, memory, hold, whyNotFenced, source: 'affinityd' },
   };
-  return rank ? asRank(extended(task, { rank })) : task;
+  return rank ? asRank({ ...task, rank }) : task;
 }
 
 /** Rank i uses the i-th GPU that it sees. Its Slurm variables are its task's. */

@@ -1,98 +1,105 @@
-import type { Allocations } from '../state/allocations.ts';
-import { groupBy } from '../../base/collections.ts';
-import type { Intents } from '../../bind/hold/intents.ts';
-import { isRunning, rowsOf, type ObservedJob } from '../model/observed.ts';
-import type { Notes } from '../state/notes.ts';
 import { within } from '../../base/clock.ts';
+import { groupBy } from '../../base/collections.ts';
+import { messageOf, unlessProblem } from '../../base/problem.ts';
+import { Serial } from '../../base/serial.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import type { ProcessId } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { LiveNode, NodeView } from '../../node/live/live-node.ts';
-import { messageOf, unlessProblem } from '../../base/problem.ts';
-import { Serial } from '../../base/serial.ts';
+import { isRunning, rowsOf, type ObservedJob } from '../model/observed.ts';
+import type { Allocations } from '../state/allocations.ts';
+import type { FoundRanks } from '../state/found-ranks.ts';
+import type { Notes } from '../state/notes.ts';
+import type { TaskIntent } from '../state/task-intent.ts';
+import type { TaskStore } from '../state/task-store.ts';
 import { JobCgroups, type NamedJob } from './job-cgroups.ts';
 import { LeafSampler } from './leaf-sampler.ts';
 import { ObservedJobs } from './observed-jobs.ts';
-import type { RankWatch } from '../../bind/workers/rank-watch.ts';
 import { TaskDetails } from './task-details.ts';
-import { UnboundRanks } from './unbound-ranks.ts';
 
 /** How long a question waits for tasks' variables to be read. */
 const PATIENCE_MS = 300;
 /** Questions that come faster than this share one look at the kernel. */
 const LOOK_EVERY_MS = 100;
-const NO_JOBS = new Set<string>();
 
 /** The node's jobs, tasks and threads at one moment. */
 export interface Snapshot {
-  /** Equal revisions mean equal snapshots, so what is derived from one is cached under it. */
-  readonly revision: number;
   readonly node: NodeView;
   readonly jobs: readonly ObservedJob[];
   /** Why a job could not be observed, by its key. Such a job has not ended. */
   readonly failures: ReadonlyMap<string, string>;
-  readonly cgroups: readonly NamedJob[];
-  /** That of the allocations, before the cgroups were read. */
-  readonly allocationsRevision: number;
   /** Tasks that called the daemon, and of which no thread was found. */
   readonly missing: readonly ProcessId[];
 }
 
-export interface ObserverParts {
+interface Parts {
   readonly kernel: Kernel;
   readonly slowReads: SlowReads;
   readonly node: LiveNode;
-  readonly intents: Pick<Intents, 'all' | 'revision'>;
-  readonly notes: Pick<Notes, 'all' | 'revision'>;
-  readonly ranks: Pick<RankWatch, 'all' | 'revision' | 'forgetEnded'>;
-  readonly allocations: Pick<Allocations, 'of' | 'revision'>;
+  readonly intents: Pick<TaskStore<TaskIntent>, 'all'>;
+  readonly notes: Pick<Notes, 'all'>;
+  readonly ranks: FoundRanks;
+  readonly allocations: Pick<Allocations, 'of'>;
 }
 
-/** Takes snapshots. It owns nothing but caches of the kernel's answers, and changes nothing. */
+/** Takes snapshots. It owns nothing but the kernel's last answers, and changes nothing. */
 export class Observer {
   readonly cgroups: JobCgroups;
   readonly #sampler: LeafSampler;
   readonly #details: TaskDetails;
-  readonly #unboundRanks = new UnboundRanks();
   readonly #serial = new Serial();
-  #last: { readonly inputs: string | undefined; readonly snapshot: Snapshot } | undefined;
-  #look:
-    { readonly news: string; readonly at: number; readonly seen: Promise<Snapshot> } | undefined;
-  #cgroupEvents = 0;
-  #storedWhenSampled: string | undefined;
+  /** The keys and ids of the jobs that have changed since the audit last asked. */
+  #changed = new Set<string>();
+  #look: { readonly at: number; readonly seen: Promise<Snapshot> } | undefined;
 
   constructor(
-    private readonly parts: ObserverParts,
-    onChange: () => void,
+    private readonly parts: Parts,
+    /** `hurry` says that a job has come or gone. */
+    private readonly onChange: (news: { hurry: boolean }) => void,
   ) {
-    this.cgroups = new JobCgroups(() => {
-      this.#cgroupEvents++;
-      onChange();
+    this.cgroups = new JobCgroups((job, hurry) => {
+      this.markChanged(job, hurry);
     });
     this.#sampler = new LeafSampler(parts.kernel);
     this.#details = new TaskDetails(parts.kernel, parts.slowReads);
   }
 
+  get mayHaveJobs(): boolean {
+    return this.cgroups.mayHaveJobs(this.parts.node.view);
+  }
+
+  /** Takes a job's key or its id. */
+  markChanged(job: string, hurry = false): void {
+    this.#changed.add(job);
+    this.#look = undefined;
+    this.onChange({ hurry });
+  }
+
+  takeChanges(): (job: ObservedJob) => boolean {
+    const changed = this.#changed;
+    this.#changed = new Set();
+    return ({ key, id }) => changed.has(key) || changed.has(id);
+  }
+
   /**
-   * For the audit. The threads of the jobs in `resting` are taken to be as they last were, unless a
-   * store or a cgroup has changed. Tasks' variables are read afterwards, for the next audit.
+   * For the audit. The threads of the `settled` jobs are not read: those jobs are in the snapshot as
+   * they are given. Tasks' variables are read afterwards, for the next audit.
    */
-  async snapshot(resting: ReadonlySet<string>): Promise<Snapshot> {
-    const snapshot = await this.#serial.run(() => this.#take(resting));
-    void this.#details.update();
+  async snapshot(settled: readonly ObservedJob[]): Promise<Snapshot> {
+    const snapshot = await this.#serial.run(() => this.#take(settled));
+    if (snapshot.jobs.length > settled.length) void this.#details.update();
     return snapshot;
   }
 
   /** For someone who asks, and who can wait a moment for the tasks' variables. */
   look(): Promise<Snapshot> {
     const { clock } = this.parts.kernel;
-    const news = `${this.#storedRevisions()} ${this.#cgroupEvents}`;
-    if (this.#look?.news !== news || clock.now() - this.#look.at > LOOK_EVERY_MS) {
-      const take = () => this.#serial.run(() => this.#take());
+    if (!this.#look || clock.now() - this.#look.at > LOOK_EVERY_MS) {
+      const take = () => this.#serial.run(() => this.#take([]));
       const seen = take().then(async (first) =>
         (await within(clock, PATIENCE_MS, this.#details.update())) === false ? first : take(),
       );
-      this.#look = { news, at: clock.now(), seen };
+      this.#look = { at: clock.now(), seen };
     }
     return this.#look.seen;
   }
@@ -102,71 +109,50 @@ export class Observer {
     this.cgroups.close();
   }
 
-  #storedRevisions(): string {
-    const { node, intents, notes, allocations, ranks } = this.parts;
-    return [node.view, intents, notes, allocations, ranks].map(({ revision }) => revision).join();
-  }
-
-  async #take(resting: ReadonlySet<string> = NO_JOBS): Promise<Snapshot> {
-    const { node: liveNode, allocations } = this.parts;
-    const [node, allocationsRevision] = [liveNode.view, allocations.revision];
+  async #take(settled: readonly ObservedJob[]): Promise<Snapshot> {
+    const { node: liveNode, allocations, ranks } = this.parts;
+    const node = liveNode.view;
     // Taken before the scan, so that the kernel is never judged by news that came after it.
-    const stored = this.#storedRevisions();
     const [intents, notes] = [this.parts.intents.all(), this.parts.notes.all()];
-
-    const online = unlessProblem(() => liveNode.onlineNow()) ?? node.topology.online;
-    await this.cgroups.refresh(node, online);
-    const { jobs: folders, failures } = this.cgroups;
-    const isStoreAsSampled = stored === this.#storedWhenSampled;
-    await this.#sampler.sample(node.cgroups, this.cgroups, isStoreAsSampled ? resting : NO_JOBS);
-    this.#storedWhenSampled = stored;
-    const inputs = [
-      stored,
-      this.cgroups.revision,
-      this.#sampler.revision,
-      this.#details.revision,
-    ].join();
-    if (this.#last?.inputs === inputs) return this.#last.snapshot;
-
-    const sources = {
+    await this.cgroups.refresh(
       node,
-      allocations,
-      sampler: this.#sampler,
-      details: this.#details,
-      unboundRanks: this.#unboundRanks,
-    };
-    this.#unboundRanks.begin();
-    const observed = new ObservedJobs(sources, intents, notes, this.parts.ranks.all());
-    const attempt = async (key: string, observe: () => Promise<void>) => {
-      await observe().catch((error: unknown) => failures.set(key, messageOf(error)));
-    };
-    for (const folder of folders) await attempt(folder.path, () => observed.addJob(folder));
-    observed.addEndedSteps(failures);
+      unlessProblem(() => liveNode.onlineNow()) ?? node.topology.online,
+    );
+    const { jobs: folders, failures } = this.cgroups;
+    const byKey = new Map(settled.map((job) => [job.key, job]));
+    const isSettled = ({ path, inode }: NamedJob) => byKey.get(path)?.inode === inode;
+    const kept = folders.filter(isSettled).flatMap(({ path }) => byKey.get(path) ?? []);
+    const runs = new Set(kept.map(({ inode }) => inode));
+    const isDue = ({ run }: { run?: number | undefined }) => run === undefined || !runs.has(run);
+    const [ownIntents, ownNotes] = [intents.filter(isDue), notes.filter(isDue)];
+
+    const due = folders.filter((folder) => !isSettled(folder));
+    await this.#sampler.sample(due, folders);
+    const sources = { node, allocations, sampler: this.#sampler, details: this.#details };
+    const observed = new ObservedJobs(sources, ownIntents, ownNotes, ranks.all());
+    const attempt = (key: string, observing: Promise<void>) =>
+      observing.catch((error: unknown) => failures.set(key, messageOf(error)));
+    for (const folder of due) await attempt(folder.path, observed.addJob(folder));
+    observed.addEndedSteps(new Set([...failures.keys(), ...kept.map(({ key }) => key)]));
     const outside = intents.filter((intent) => intent.step === undefined);
     for (const [key, tasks] of groupBy(outside, ({ job, uid }) => `${job}/${uid}`)) {
-      await attempt(key, () => observed.addRun(key, tasks));
+      await attempt(key, observed.addRun(key, tasks));
     }
-
-    const jobs = observed.all;
-    const running = new Set(
-      jobs.flatMap((job) => job.steps.flatMap(rowsOf).filter(isRunning)).map((t) => t.pid),
-    );
+    const jobs = [...kept, ...observed.all].sort(inOrder);
+    const isAllSettled = kept.length === Math.max(1, settled.length, jobs.length);
+    if (isAllSettled && ownIntents.length + ownNotes.length === 0) {
+      return { node, jobs, failures, missing: [] };
+    }
+    const rows = jobs.flatMap((job) => job.steps.flatMap(rowsOf).filter(isRunning));
+    const running = new Set(rows.map(({ pid }) => pid));
     this.#details.keepOnly(running);
-    this.parts.ranks.forgetEnded(running);
-    const missing = [...intents, ...notes].filter(({ pid }) => !running.has(pid));
-    const revision = (this.#last?.snapshot.revision ?? 0) + 1;
-    const snapshot = {
-      revision,
-      node,
-      jobs,
-      failures,
-      cgroups: folders,
-      allocationsRevision,
-      missing,
-    };
-    // The revisions speak only for tasks that run in these cgroups.
-    const isCovered = outside.length + missing.length + failures.size === 0;
-    this.#last = { inputs: isCovered ? inputs : undefined, snapshot };
-    return snapshot;
+    ranks.forgetEnded(running);
+    const missing = [...ownIntents, ...ownNotes].filter(({ pid }) => !running.has(pid));
+    return { node, jobs, failures, missing };
   }
+}
+
+/** Oldest first, as the kernel numbers cgroups in a row. */
+function inOrder(a: ObservedJob, b: ObservedJob): number {
+  return (a.inode ?? Number.MAX_VALUE) - (b.inode ?? Number.MAX_VALUE);
 }

@@ -1,7 +1,7 @@
-import type { ThreadGroup } from '../model/observed.ts';
+import type { ThreadGroup } from '../../node/linux/sweep.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { isAlive, listChildren, listThreads, type ProcessId } from '../../node/linux/procfs.ts';
-import { parseSample } from '../../node/linux/sweep.ts';
+import { parseThreadGroups } from '../../node/linux/sweep.ts';
 
 /** The threads of tasks that have no job's cgroup to list them: each with its descendants. */
 export async function sampleProcessTrees(
@@ -25,5 +25,5 @@ export async function sampleProcessTrees(
     lists.push(tids.join(' '));
     if (clock.sliceIsOver()) await clock.giveWay();
   }
-  return (await kernel.groupByMask(lists)).map(parseSample);
+  return (await kernel.groupByMask(lists)).map(parseThreadGroups);
 }

@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/collections.ts';
 import { labelsIn } from '../model/labels.ts';
 import type { ObservedTask } from '../model/observed.ts';
-import { isLauncher } from '../../audit/findings/pile-up.ts';
+import { isLauncher } from '../../node/slurm/launchers.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { readStatus } from '../../node/linux/procfs.ts';
@@ -36,11 +36,7 @@ interface Entry {
 
 /** The details of running tasks. Variables are read in the background, a few times each. */
 export class TaskDetails {
-  /** Grows whenever any of them changes. */
-  revision = 0;
   readonly #entries = new Map<number, Entry>();
-  /** Before this, none is due. */
-  #nextDueAt = 0;
 
   constructor(
     private readonly kernel: Kernel,
@@ -54,7 +50,6 @@ export class TaskDetails {
       if (!status) return undefined;
       entry = { details: { name: status.name, uid: status.uid }, readings: 0, dueAt: 0 };
       this.#entries.set(pid, entry);
-      this.#nextDueAt = 0;
     }
     return entry.details;
   }
@@ -65,16 +60,11 @@ export class TaskDetails {
 
   /** Reads those that are due, and says if any changed. A process can make it wait for ever. */
   async update(): Promise<boolean> {
-    const [{ revision }, now] = [this, this.kernel.clock.now()];
-    if (now < this.#nextDueAt) return false;
+    const now = this.kernel.clock.now();
     const due = [...this.#entries].filter(([, entry]) => entry.dueAt <= now);
-    this.#nextDueAt = Infinity;
-    for (const { dueAt } of this.#entries.values()) {
-      this.#nextDueAt = Math.min(this.#nextDueAt, dueAt);
-    }
-    const byUser = groupBy(due, ([, entry]) => entry.details.uid);
+    const before = due.map(([, { details }]) => JSON.stringify(details));
     await Promise.all(
-      [...byUser].map(async ([uid, entries]) => {
+      [...groupBy(due, ([, entry]) => entry.details.uid)].map(async ([uid, entries]) => {
         for (const [pid, entry] of entries) {
           if (entry.dueAt > now || !this.slowReads.isFree(uid)) continue;
           // It is tried again at its next turn, and the others go on.
@@ -82,7 +72,7 @@ export class TaskDetails {
         }
       }),
     );
-    return this.revision !== revision;
+    return due.some(([, { details }], index) => JSON.stringify(details) !== before[index]);
   }
 
   async #read(user: number, pid: number, entry: Entry): Promise<void> {
@@ -90,10 +80,7 @@ export class TaskDetails {
     entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
     const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
     // Programs that set their title wipe their variables; what we read before still holds.
-    const details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
-    if (JSON.stringify(details) === JSON.stringify(entry.details)) return;
-    entry.details = details;
-    this.revision++;
+    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
   }
 }
 

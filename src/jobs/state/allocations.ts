@@ -1,6 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { Value } from '@sinclair/typebox/value';
-import { groupBy } from '../../base/collections.ts';
+import { groupBy, withoutGaps } from '../../base/collections.ts';
 import { LabelsSchema, type Labels } from '../model/labels.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
@@ -51,19 +51,12 @@ export interface RegisteredAllocation {
 
 /** What root has told us of jobs and steps. Each entry ends with that run of its job. */
 export class Allocations {
-  #revision = 0;
-  readonly #changedAt = new Map<string, number>();
   #byJob: Map<string, [string, StoredAllocation][]> | undefined;
 
   constructor(
     private readonly store: Store<StoredAllocation>,
-    private readonly onChange?: () => void,
+    private readonly onChange?: (entry: { readonly job: string }) => void,
   ) {}
-
-  /** Grows with every change. */
-  get revision(): number {
-    return this.#revision;
-  }
 
   /** Adds to what is known of the same run: a site's prolog and our hook may each tell a part. */
   register(cgroups: SlurmCgroups, news: StoredAllocation): void {
@@ -71,9 +64,8 @@ export class Allocations {
     const known = this.store.entries.get(key);
     const presentInode = news.inode ?? (known?.cgroup ? cgroups.inode(known.cgroup) : known?.inode);
     const sameRun = known?.inode === undefined || known.inode === presentInode;
-    const given = Object.entries<unknown>(news).filter(([, value]) => value !== undefined);
     if (!known) this.#makeRoom();
-    this.#change(key, { ...(sameRun ? known : {}), ...Object.fromEntries(given), job: news.job });
+    this.#change(key, { ...(sameRun ? known : {}), ...withoutGaps(news) });
   }
 
   forget(job: string, node: string | undefined): void {
@@ -94,24 +86,20 @@ export class Allocations {
     };
   }
 
-  /**
-   * Ties entries to the cgroups that have come, and ends those whose cgroups have gone. `runs` were
-   * read at `revision`, so they say nothing of later news.
-   */
-  reconcile(
-    revision: number,
-    runs: readonly (JobRun & { readonly steps: readonly { readonly name: string }[] })[],
-  ): void {
+  /** Ties entries to the cgroups that have come, and ends those whose cgroups have gone. */
+  reconcile(cgroups: SlurmCgroups, runs: readonly JobRun[]): void {
     const runsById = groupBy(runs, (run) => run.id);
     for (const [key, entry] of [...this.store.entries]) {
-      if ((this.#changedAt.get(key) ?? 0) > revision) continue;
-      const hasStep = ({ steps }: (typeof runs)[number]) =>
-        !entry.step || steps.some(({ name }) => name === entry.step);
-      const run = runsById.get(entry.job)?.find((one) => describes(entry, one) && hasStep(one));
-      if (entry.inode !== undefined && !run) this.#change(key);
-      else if (run && entry.cgroup === undefined) {
-        this.#change(key, { ...entry, cgroup: run.path, inode: run.inode });
-      }
+      const { cgroup, step } = entry;
+      const run = runsById.get(entry.job)?.find((one) => describes(entry, one));
+      // The list may be older than the entry, so the kernel has the last word on a change.
+      if (cgroup === undefined) {
+        const isThere = run && cgroups.inode(run.path) === run.inode;
+        const hasStep = !step || cgroups.inode(`${run?.path ?? ''}/step_${step}`) !== undefined;
+        if (isThere && hasStep) this.#change(key, { ...entry, cgroup: run.path, inode: run.inode });
+      } else if (step === undefined) {
+        if (!run && cgroups.inode(cgroup) !== entry.inode) this.#change(key);
+      } else if (cgroups.inode(`${cgroup}/step_${step}`) === undefined) this.#change(key);
     }
   }
 
@@ -131,16 +119,11 @@ export class Allocations {
   }
 
   #change(key: string, entry?: StoredAllocation): void {
-    this.#revision++;
+    const changed = entry ?? this.store.entries.get(key);
     this.#byJob = undefined;
-    if (entry) {
-      this.store.set(key, entry);
-      this.#changedAt.set(key, this.#revision);
-    } else {
-      this.store.delete(key);
-      this.#changedAt.delete(key);
-    }
-    this.onChange?.();
+    if (entry) this.store.set(key, entry);
+    else this.store.delete(key);
+    if (changed) this.onChange?.(changed);
   }
 }
 

@@ -35,17 +35,10 @@ export const STORED_TASK_ID = {
 
 /** An entry for each task, which ends with the task. Only a subclass can add or change one. */
 export class TaskStore<Entry extends TaskId> {
-  #revision = 0;
-
   constructor(
     private readonly store: Store<Entry>,
-    private readonly onChange?: () => void,
+    private readonly onChange?: (task: TaskId) => void,
   ) {}
-
-  /** Grows with every change. */
-  get revision(): number {
-    return this.#revision;
-  }
 
   get size(): number {
     return this.store.entries.size;
@@ -73,9 +66,9 @@ export class TaskStore<Entry extends TaskId> {
   }
 
   protected put(pid: number, entry: Entry | undefined, mayWait = false): void {
+    const task = entry ?? this.get(pid);
     if (entry) this.store.set(String(pid), entry, mayWait);
     else this.store.delete(String(pid));
-    this.#revision++;
-    this.onChange?.();
+    if (task) this.onChange?.(task);
   }
 }

@@ -2,7 +2,7 @@ import { Type, type TProperties, type TSchema } from '@sinclair/typebox';
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { HOLDS } from '../../planner/spec.ts';
 import { MAX_TASKS } from '../../planner/placement/step.ts';
-import { FindingSchema, JobSchema } from '../../jobs/model/run.ts';
+import { FindingSchema, RunSchema } from '../../jobs/model/run.ts';
 import { MAX_ID } from '../../node/ids/id-set.ts';
 import { quote } from '../../base/text.ts';
 import { Problem, PROBLEMS } from '../../base/problem.ts';
@@ -196,9 +196,9 @@ export const NodeQuery = Closed({ node: Type.Optional(NodeName) });
 
 export const JobsReply = Type.Object({
   layout: oneOf(['understood', 'unknown'], { description: 'If unknown, jobs may be missing' }),
-  jobs: Type.Array(JobSchema),
+  jobs: Type.Array(RunSchema),
 });
-export const HistoryReply = Type.Object({ jobs: Type.Array(JobSchema) });
+export const HistoryReply = Type.Object({ jobs: Type.Array(RunSchema) });
 export const ReportBody = Closed({ env: Variables });
 export const ReportReply = Type.Object({ messages: Type.Array(Type.String()) });
 export const FindingsReply = Type.Object({ findings: Type.Array(FindingSchema) });
@@ -219,7 +219,7 @@ export const RegistrationBody = Type.Union([
   Type.Object({ jobs: Type.Array(Type.Unknown()) }, { description: 'scontrol show job --json' }),
   Type.String({ description: 'What scontrol -d show job printed, sent as text/plain' }),
 ]);
-export const RegistrationReply = Type.Pick(JobSchema, ['id', 'cpus', 'abstractCpus']);
+export const RegistrationReply = Type.Pick(RunSchema, ['id', 'cpus', 'abstractCpus']);
 
 export const RespreadReply = Type.Object({
   moves: Type.Array(Type.Object({ pid: Type.Integer(), cpus: IdList })),

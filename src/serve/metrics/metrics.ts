@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Viewer } from '../../jobs/model/run.ts';
-import type { JobSummary } from '../../audit/findings/job-summary.ts';
+import type { Viewer } from '../../jobs/model/viewer.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import { RESULTS, type Launched } from '../../bind/launch/call.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
@@ -32,7 +32,7 @@ export class Metrics {
   });
 
   /** Those of the scrape under way, which several series read. */
-  #summaries: readonly JobSummary[] = [];
+  #runs: readonly Run[] = [];
 
   constructor(private readonly services: Services) {
     for (const result of RESULTS) this.#results.inc({ result }, 0);
@@ -40,15 +40,15 @@ export class Metrics {
     this.#add(jobSeries(services));
     this.#add(perJobSeries(services));
     this.#add(daemonSeries(services));
-    const summaries = () => this.#summaries;
-    this.#add(usageSeries(services, summaries, { withOwners: true }), this.#withOwners);
-    this.#add(usageSeries(services, summaries, { withOwners: false }), this.#withoutOwners);
+    const runs = () => this.#runs;
+    this.#add(usageSeries(services, runs, { withOwners: true }), this.#withOwners);
+    this.#add(usageSeries(services, runs, { withOwners: false }), this.#withoutOwners);
   }
 
   /** Only root and the TCP listener learn whose each job is. */
   async render(viewer: Viewer): Promise<string> {
-    const { config, records } = this.services;
-    this.#summaries = config().metrics.job_labels ? records.summaries() : [];
+    const { config, runs } = this.services;
+    this.#runs = config().metrics.job_labels ? runs.recent.filter(({ usage }) => usage) : [];
     const isTrusted = viewer === 'monitoring' || viewer.uid === 0;
     const usage = isTrusted ? this.#withOwners : this.#withoutOwners;
     return (await Promise.all([this.registry.metrics(), usage.metrics()])).join('\n');

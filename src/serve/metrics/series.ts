@@ -2,13 +2,20 @@
 import { HOLDS } from '../../planner/spec.ts';
 import { JOB_CODES, NODE_CODES } from '../../base/finding.ts';
 import { gradeOf } from '../../planner/placement/gpu-distance.ts';
-import { allocatedCpus, cpusOfGroups, type ObservedTask } from '../../jobs/model/observed.ts';
+import {
+  allocatedCpus,
+  cpusOfGroups,
+  isRunning,
+  tasksOf,
+  type ObservedTask,
+} from '../../jobs/model/observed.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Services } from '../service/services.ts';
 import { clip } from '../../base/text.ts';
 import { hostMemoryMiB, type Topology } from '../../node/topology/topology.ts';
 import { VERSION } from '../../base/version.ts';
+import { dropped } from '../../base/dropped.ts';
 
 const NO_CPUS: CpuSet = IdSet.empty();
 const GPU_DISTANCES = ['near', 'same_socket', 'other_socket'];
@@ -59,16 +66,16 @@ export function nodeSeries({ node }: Services): SeriesTable {
   };
 }
 
-export function jobSeries({ records, jobs, auditor, node, nodeFindings }: Services): SeriesTable {
-  const tasks = () => records.runningTasks;
+export function jobSeries({ runs, jobs, repairer, node, nodeFindings }: Services): SeriesTable {
+  const tasks = () => runs.live.flatMap(({ job }) => tasksOf(job).filter(isRunning));
   return {
     allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
-      records.all.flatMap(({ job }) => allocatedCpus(job) ?? []),
+      runs.live.flatMap(({ job }) => allocatedCpus(job) ?? []),
     ),
     bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
       tasks().map(({ intent }) => intent?.cpus ?? NO_CPUS),
     ),
-    jobs: { help: 'Running jobs.', read: () => records.all.length },
+    jobs: { help: 'Running jobs.', read: () => runs.live.length },
     tasks: {
       help: 'Running tasks, by how their binding is held.',
       ...tally('hold', [...HOLDS, 'unbound'], () =>
@@ -94,14 +101,14 @@ export function jobSeries({ records, jobs, auditor, node, nodeFindings }: Servic
     },
     repairs_total: {
       help: 'Times that a task was put back in place.',
-      read: () => auditor.repairs,
+      read: () => repairer.repairs,
     },
   };
 }
 
 /** Prometheus keeps the label `job` for itself. */
-export function perJobSeries({ records, config }: Services): SeriesTable {
-  const labelled = () => (config().metrics.job_labels ? records.all : []);
+export function perJobSeries({ runs, config }: Services): SeriesTable {
+  const labelled = () => (config().metrics.job_labels ? runs.live : []);
   return {
     job_cpus: {
       help: 'CPUs that a job holds.',
@@ -117,14 +124,14 @@ export function perJobSeries({ records, config }: Services): SeriesTable {
       labels: ['slurm_job', 'code', 'severity'],
       read: () =>
         labelled()
-          .flatMap((record) => record.findings)
+          .flatMap(({ holding }) => holding)
           .map(({ job = '', code, severity }) => [{ slurm_job: job, code, severity }, 1]),
     },
   };
 }
 
 export function daemonSeries(services: Services): SeriesTable {
-  const { node, loop, config } = services;
+  const { node, audits, config } = services;
   return {
     build_info: {
       help: 'Our version, and the Slurm version that we assume.',
@@ -146,19 +153,24 @@ export function daemonSeries(services: Services): SeriesTable {
     },
     audits_total: {
       help: 'Audits. None runs while there are no jobs.',
-      read: () => loop.cost.audits,
+      read: () => audits.cost.runs,
     },
     audit_failures_total: {
       help: 'Audits that ended in an error.',
-      read: () => loop.cost.failures,
+      read: () => audits.cost.failures,
     },
     audit_seconds_total: {
       help: 'Time from start to end, summed over the audits.',
-      read: () => loop.cost.seconds,
+      read: () => audits.cost.seconds,
     },
     last_audit_timestamp_seconds: {
       help: 'When the last audit ended.',
-      read: () => (loop.cost.lastAt ?? 0) / 1000,
+      read: () => (audits.cost.lastAt ?? 0) / 1000,
+    },
+    dropped_total: {
+      help: 'What was left out to stay within a bound.',
+      labels: ['what'],
+      read: () => [...dropped].map(([what, amount]) => [{ what }, amount]),
     },
     cpu_seconds_total: {
       help: "The daemon's CPU time.",

@@ -1,21 +1,23 @@
 /** What each job held, used and lost. Prometheus keeps these, and answers for the cluster. */
-import type { JobSummary } from '../../audit/findings/job-summary.ts';
+import { oneForEachCode } from '../../jobs/model/kept-findings.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import type { Services } from '../service/services.ts';
 import type { SeriesTable } from './series.ts';
 
 type Labels = Partial<Record<string, string | undefined>>;
 type Sample = readonly [Labels, number | undefined];
 
-/** `started` gives each run counters of its own, which a requeue or a restart never resets. */
-const JOB_LABELS = ['slurm_job', 'started', 'squeue_id', 'user', 'account', 'partition'];
+/** `run` gives each run counters of its own, which a requeue or a restart never resets. */
+const JOB_LABELS = ['slurm_job', 'run', 'started', 'squeue_id', 'user', 'account', 'partition'];
 
 export function usageSeries(
   { config }: Services,
-  summaries: () => readonly JobSummary[],
+  runs: () => readonly Run[],
   { withOwners = false },
 ): SeriesTable {
-  const labelsOf = (job: JobSummary): Labels => ({
+  const labelsOf = (job: Run): Labels => ({
     slurm_job: job.id,
+    run: job.run,
     started: job.startedAt,
     squeue_id: job.squeueId,
     ...(withOwners && {
@@ -24,11 +26,11 @@ export function usageSeries(
       partition: job.partition,
     }),
   });
-  const perRun = (help: string, more: string[], samplesOf: (job: JobSummary) => Sample[]) => ({
+  const perRun = (help: string, more: string[], samplesOf: (job: Run) => Sample[]) => ({
     help,
     labels: [...JOB_LABELS, ...more],
     read: () =>
-      summaries().flatMap((job) =>
+      runs().flatMap((job) =>
         samplesOf(job).flatMap(([labels, value]) =>
           value === undefined ? [] : [[known(labelsOf(job), labels), value] as const],
         ),
@@ -36,18 +38,27 @@ export function usageSeries(
   });
   return {
     job_allocated_cpu_seconds_total: perRun('CPU time that a job has held.', ['cpus'], (job) => [
-      [{ cpus: job.cpus }, job.usage.allocatedCpuSeconds],
+      [{ cpus: job.cpus }, job.usage?.allocatedCpuSeconds],
     ]),
     job_used_cpu_seconds_total: perRun('CPU time that a job has used.', [], (job) => [
-      [{}, job.usage.usedCpuSeconds],
+      [{}, job.usage?.usedCpuSeconds],
     ]),
-    job_lost_cpu_seconds_total: perRun('CPU time that findings cost a job.', ['code'], (job) =>
-      job.findings.map(({ code, lostCpuSeconds }) => [{ code }, lostCpuSeconds]),
+    job_taken_cpu_seconds_total: perRun('CPU time that outsiders took from a job.', [], (job) => [
+      [{}, job.usage?.takenCpuSeconds],
+    ]),
+    job_lost_cpu_seconds_total: perRun('CPU time that a job left idle.', ['code', 'cause'], (job) =>
+      (job.usage?.losses ?? []).map(({ code, cause, cpuSeconds }) => [{ code, cause }, cpuSeconds]),
     ),
     job_finding_seconds_total: perRun(
       "How long a job's longest finding of a code has held.",
-      ['code', 'severity'],
-      (job) => job.findings.map(({ code, severity, seconds = 0 }) => [{ code, severity }, seconds]),
+      ['code', 'severity', 'cause'],
+      (job) =>
+        oneForEachCode(job.findings ?? []).map(
+          ({ finding: { code, severity, cause, seconds = 0 } }) => [
+            { code, severity, cause },
+            seconds,
+          ],
+        ),
     ),
     job_end_timestamp_seconds: perRun('When a job ended.', [], ({ endedAt }) => [
       [{}, endedAt === undefined ? undefined : Date.parse(endedAt) / 1000],

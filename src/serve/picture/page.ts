@@ -1,5 +1,5 @@
 import type { Finding } from '../../base/finding.ts';
-import type { JobReport } from '../../jobs/model/run.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import type { TopologyReport } from '../../node/slurm/topology-report.ts';
 import { Markup, markup } from './markup.ts';
 import { holdersOf, pictureOf } from './picture.ts';
@@ -19,7 +19,7 @@ export interface PageFacts {
   readonly host: string;
   readonly topology: TopologyReport;
   readonly understandsLayout: boolean;
-  readonly jobs: readonly JobReport[];
+  readonly jobs: readonly Run[];
   readonly findings: readonly Finding[];
 }
 
@@ -54,7 +54,7 @@ function renderFinding({ severity, code, job, file, line, message, fix }: Findin
 <p>${message}</p><pre>${lines}</pre></article>\n`;
 }
 
-function renderJobs(jobs: readonly JobReport[]): Markup {
+function renderJobs(jobs: readonly Run[]): Markup {
   const hasDetail = jobs.some(({ steps }) => steps);
   const rows = jobs.map(({ id, cpus = 'unknown', abstractCpus = '', steps = [] }, index) => {
     const names = new Set(

@@ -1,5 +1,5 @@
 /** A node laid out for drawing. It is built from the API's answers, so any client can draw it. */
-import type { JobReport } from '../../jobs/model/run.ts';
+import type { Run } from '../../jobs/model/run.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, MachineCpu, NumaId } from '../../node/ids/ids.ts';
 import { formatGeometry } from '../../node/slurm/node-line.ts';
@@ -46,13 +46,13 @@ export interface Picture {
 }
 
 /** The running ranks of a job, as far as the viewer may see them. */
-export function ranksOf({ steps = [] }: JobReport) {
+export function ranksOf({ steps = [] }: Run) {
   const tasks = steps.flatMap((step) => (step.running ? step.tasks : []));
   return tasks.filter(({ rank, threads }) => rank !== undefined && threads > 0);
 }
 
 /** The jobs, and then their ranks. A job keeps the CPUs that none of its ranks may use. */
-export function holdersOf(jobs: readonly JobReport[]): Holder[] {
+export function holdersOf(jobs: readonly Run[]): Holder[] {
   const ranks = jobs.map((job) =>
     ranksOf(job).map(({ rank = 0, actual }) => ({
       label: `job ${job.id} rank ${rank}`,

@@ -1,5 +1,6 @@
 import type { Outcome } from '../../bind/decide/outcome.ts';
-import { Intents, type TaskIntent } from '../../bind/hold/intents.ts';
+import { Intents } from '../../bind/hold/intents.ts';
+import type { TaskIntent } from '../../jobs/state/task-intent.ts';
 import { Repairer } from '../../bind/hold/repair.ts';
 import { Binder } from '../../bind/launch/binder.ts';
 import type { BindRequest } from '../../bind/launch/launch-facts.ts';
@@ -25,7 +26,11 @@ export async function bindInProcess(): Promise<(request: BindRequest) => Promise
   const entries = new Map<string, TaskIntent>();
   const store = { entries, set: entries.set.bind(entries), delete: entries.delete.bind(entries) };
   const intents = new Intents(store);
-  const repairer = new Repairer(intents, new ThrottledLog(SILENT, () => clock.now()));
+  const repairer = new Repairer(
+    intents,
+    new ThrottledLog(SILENT, () => clock.now()),
+    () => config.audit.interval,
+  );
   const holdSoon = () =>
     clock.after(config.audit.interval * 1000, () => {
       // The tasks must outlive any failure to hold them.
@@ -55,6 +60,5 @@ async function holdAll(node: NodeView, intents: Intents, repairer: Repairer): Pr
   const tasks = held.map((intent, index) =>
     boundTask(node, { pid: intent.pid, groups: samples[index] ?? [] }, intent),
   );
-  repairer.startRound();
   await repairer.hold(node.cgroups, { id: '', steps: [{ name: '0', tasks }] });
 }

@@ -1,7 +1,4 @@
 import { Registrar } from '../../bind/hold/registrar.ts';
-import { AuditLoop } from '../../audit/audit-loop.ts';
-import { Auditor } from '../../audit/auditor.ts';
-import { Pace, SLOW_BEAT_MS } from '../../audit/pace.ts';
 import type { Config } from '../../settings/config.ts';
 import { gravestFirst, type Finding } from '../../base/finding.ts';
 import { Binder } from '../../bind/launch/binder.ts';
@@ -27,9 +24,12 @@ import { check } from '../../doctor/check/check.ts';
 import { sourcesIn } from '../../settings/config-file.ts';
 import { JobQueries } from './job-queries.ts';
 import { openStateFolder } from './state-folder.ts';
+import { Scheduler, SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
+import { FoundRanks } from '../../jobs/state/found-ranks.ts';
+import { scheduleAudits } from './audits.ts';
 
 /** Leaves time to bind a rank within 2 s of its start, even if it takes a second look. */
-const RANK_SCAN_MS = 1000;
+const RANK_SCAN_SECONDS = 1;
 
 export type Services = Awaited<ReturnType<typeof openServices>>;
 
@@ -44,55 +44,58 @@ export async function openServices(
   let settings = first;
   const config = () => settings;
   const throttled = new ThrottledLog(log, () => clock.now());
-  const intervalMs = () => settings.audit.interval * 1000;
-  const pace = new Pace(clock, intervalMs);
-  const loop: AuditLoop = new AuditLoop({
-    clock,
-    log: throttled,
-    audit: async () => {
-      // While there are jobs, the node's sources are read on each slow beat even if nobody asks.
-      node.current(clock.wallTime() % SLOW_BEAT_MS).catch((err: unknown) => {
-        throttled.write('error', {}, { err }, 'cannot read the node');
-      });
-      const failures = await auditor.audit();
-      requests.dropEnded(observer.cgroups.jobs, node.view.cgroups);
-      reporter.updateFlags();
-      notifier.notifyOne();
-      return failures;
-    },
-    hasWork: () => records.all.length + intents.size + notes.size > 0 || observer.cgroups.isStale,
-    intervalMs,
-  });
-  const rankLoop = new AuditLoop({
-    clock,
-    log: throttled,
-    audit: () => ranks.scan(node.view.cgroups).then(() => []),
-    hasWork: () => observer.cgroups.jobs.length > 0 || observer.cgroups.isStale,
-    intervalMs: () => RANK_SCAN_MS,
-  });
-  const wake = () => {
-    loop.wake();
-    rankLoop.wake();
-  };
-
   const node = await LiveNode.open(sourcesIn(first), kernel, log, check);
-  const state = await openStateFolder(first.state_dir, { kernel, log, throttled, onChange: wake });
-  const { intents, notes, allocations, records } = state;
-  const shared = { kernel, slowReads: new SlowReads(kernel), node, intents, notes, allocations };
-  const lineage = new RankLineage(shared.slowReads);
+  const markChanged = (job: string) => {
+    observer.markChanged(job);
+  };
+  const state = await openStateFolder(first.state_dir, {
+    kernel,
+    log,
+    throttled,
+    onChange: markChanged,
+  });
+  const { intents, notes, allocations, runs } = state;
+  const hasWork = () => runs.live.length + intents.size + notes.size > 0 || observer.mayHaveJobs;
+  const scheduler = new Scheduler(clock, throttled, hasWork);
+  const [slowReads, ranks] = [new SlowReads(kernel), new FoundRanks(kernel)];
+  const shared = { kernel, slowReads, node, intents, notes, allocations, ranks, runs };
+  const observer: Observer = new Observer(shared, (news) => {
+    scheduler.wake(news);
+  });
+
+  const lineage = new RankLineage(slowReads);
   const requests = new ScriptRequests();
-  const ranks = new RankWatch({
+  const rankWatch = new RankWatch({
     ...shared,
     lineage,
     requests,
     log: throttled,
-    onBirth: (job) => {
-      pace.wake(job);
-    },
+    onBirth: markChanged,
     onFound: bindFoundRank,
   });
-  const observer: Observer = new Observer({ ...shared, ranks }, wake);
-  const auditor = new Auditor({ ...shared, observer, records, pace, config, log, throttled });
+  scheduler.every(
+    'search for ranks',
+    () => RANK_SCAN_SECONDS,
+    () => rankWatch.scan(node.view.cgroups),
+  );
+  scheduler.every(
+    'reading of the node',
+    () => SLOW_BEAT_SECONDS,
+    async () => void (await node.current()),
+  );
+  const { auditor, audits, repairer, respread } = scheduleAudits({
+    ...shared,
+    observer,
+    scheduler,
+    config,
+    log,
+    throttled,
+    afterEach() {
+      requests.dropEnded(observer.cgroups.jobs, node.view.cgroups);
+      reporter.updateFlags();
+      notifier.notifyOne();
+    },
+  });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
   const registrar = new Registrar(node, allocations, writesCpusets, throttled);
   const turns = new Turns(clock);
@@ -104,8 +107,17 @@ export async function openServices(
     policy: () => settings.binding,
   });
   const launchLog = new LaunchLog(notes, log, throttled);
-  const reporter = new Reporter({ node, records, auditor, loop, requests, config, throttled });
-  const notifier = new Notifier({ clock, records, config, throttled, notifyJob });
+  const reporter: Reporter = new Reporter({
+    node,
+    runs,
+    auditor,
+    audits,
+    requests,
+    config,
+    log,
+    throttled,
+  });
+  const notifier = new Notifier({ clock, runs, config, throttled, notifyJob });
   const watch = new NodeWatch(node, state.shapes);
 
   async function launch(
@@ -134,9 +146,11 @@ export async function openServices(
   }
 
   intents.recover(node.view.cgroups, log);
-  await loop.auditNow();
-  // A new view may have another layout of cgroups, which only an audit starts to watch.
-  node.follow(wake);
+  await audits.run();
+  node.follow(() => {
+    for (const { job } of runs.live) markChanged(job.key);
+    scheduler.wake();
+  });
 
   const layoutFinding = () => watch.layoutFinding(observer.cgroups.unknownSteps);
   return {
@@ -145,12 +159,12 @@ export async function openServices(
     throttled,
     node,
     turns,
-    loop,
-    auditor,
-    records,
+    audits,
+    repairer,
+    runs,
     registrar,
     reporter,
-    jobs: new JobQueries({ node, observer, records, auditor, loop, turns }),
+    jobs: new JobQueries({ observer, runs, turns, respread }),
 
     launch,
 
@@ -170,7 +184,7 @@ export async function openServices(
       ...node.health(),
       cgroups: layoutFinding()?.message,
       state: state.error(),
-      audit: loop.problem ?? rankLoop.problem,
+      audit: scheduler.problem ?? auditor.problem,
     }),
 
     /** Takes new settings, and reads the node again. On an error the old ones stay. */
@@ -182,10 +196,10 @@ export async function openServices(
     },
 
     async close(): Promise<void> {
-      ranks.close();
-      await Promise.all([loop.close(), rankLoop.close()]);
+      rankWatch.close();
+      await scheduler.close();
       await observer.close();
-      await state.close(node.view);
+      await state.close();
     },
   };
 }

@@ -2,23 +2,24 @@ import { join } from 'node:path';
 import { Allocations, reviveAllocation } from '../../jobs/state/allocations.ts';
 import { Checkpoints } from '../../jobs/runs/checkpoints.ts';
 import { History } from '../../jobs/runs/history.ts';
-import { JobRecords } from '../../jobs/runs/runs.ts';
-import { RecentJobs, reviveSummary } from '../../jobs/runs/recent-runs.ts';
-import { Intents, reviveIntent } from '../../bind/hold/intents.ts';
+import { Runs } from '../../jobs/runs/runs.ts';
+import { RecentRuns, reviveRun } from '../../jobs/runs/recent-runs.ts';
+import { Intents } from '../../bind/hold/intents.ts';
 import { Notes, reviveNote } from '../../jobs/state/notes.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { readBootId } from '../../node/linux/procfs.ts';
 import type { Log } from '../../base/log.ts';
 import { reviveShape } from '../../node/live/node-watch.ts';
-import type { Machine } from '../../node/slurm/machine.ts';
 import { Journal } from '../../base/journal.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
+import { reviveIntent } from '../../jobs/state/task-intent.ts';
 
 interface Parts {
   readonly kernel: Kernel;
   readonly log: Log;
   readonly throttled: ThrottledLog;
-  readonly onChange: () => void;
+  /** With the id of the job. */
+  readonly onChange: (job: string) => void;
 }
 
 /** Hands each file of the state folder to its one owner. */
@@ -30,27 +31,30 @@ export async function openStateFolder(folder: string, { kernel, log, throttled, 
   const notes = ofThisBoot('notes.jsonl', reviveNote);
   const allocations = ofThisBoot('allocations.jsonl', reviveAllocation);
   const shapes = new Journal({ file: join(folder, 'node.jsonl'), revive: reviveShape, log });
-  const recent = new Journal({ file: join(folder, 'recent.jsonl'), revive: reviveSummary, log });
+  const recent = new Journal({ file: join(folder, 'recent.jsonl'), revive: reviveRun, log });
   const journals = [intents, notes, allocations, shapes, recent];
   const history = new History(join(folder, 'history'), throttled);
   const checkpoints = new Checkpoints(join(folder, 'running'), throttled);
-  const records = await JobRecords.open({
+  const runs = await Runs.open({
     clock: kernel.clock,
     bootId,
     history,
     checkpoints,
-    recent: new RecentJobs(recent, kernel.clock),
+    recent: new RecentRuns(recent, kernel.clock),
     log,
   });
+  const changed = ({ job }: { readonly job: string }) => {
+    onChange(job);
+  };
   return {
-    intents: new Intents(intents, onChange),
-    notes: new Notes(notes, onChange),
-    allocations: new Allocations(allocations, onChange),
+    intents: new Intents(intents, changed),
+    notes: new Notes(notes, changed),
+    allocations: new Allocations(allocations, changed),
     shapes,
-    records,
+    runs,
     error: () => [...journals, history, checkpoints].find(({ error }) => error)?.error,
-    async close(node: Machine): Promise<void> {
-      await records.close(node);
+    async close(): Promise<void> {
+      await runs.close();
       for (const journal of journals) journal.close();
     },
   };

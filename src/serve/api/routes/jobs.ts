@@ -1,7 +1,8 @@
 import type { FastifyRequest } from 'fastify';
 import { formatDirectives } from '../../../bind/decide/directives.ts';
 import { LEFT_ALONE } from '../../../bind/decide/outcome.ts';
-import { JobSchema, type Viewer } from '../../../jobs/model/run.ts';
+import { RunSchema } from '../../../jobs/model/run.ts';
+import type { Viewer } from '../../../jobs/model/viewer.ts';
 import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, requireRoot, wantsDirectives } from '../caller.ts';
@@ -32,7 +33,7 @@ export function jobRoutes(api: Api, services: Services, viewerOf: ViewerOf): voi
   api.get(
     '/v1/jobs/:id',
     {
-      schema: { summary: 'A running or recent job', params: JobPath, response: { 200: JobSchema } },
+      schema: { summary: 'A running or recent job', params: JobPath, response: { 200: RunSchema } },
     },
     (request) => services.jobs.one(viewerOf(request), request.params.id),
   );

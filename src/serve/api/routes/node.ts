@@ -16,7 +16,7 @@ import {
 
 /** Questions about the node itself. Anyone may ask them. */
 export function nodeRoutes(api: Api, services: Services): void {
-  const { clock, loop, node } = services;
+  const { clock, audits, node } = services;
 
   api.get(
     '/healthz',
@@ -24,7 +24,7 @@ export function nodeRoutes(api: Api, services: Services): void {
     async () => {
       await services.refreshNode(0);
       const problems = Object.values(services.health()).filter((one) => one !== undefined);
-      const { lastAt = clock.wallTime() } = loop.cost;
+      const { lastAt = clock.wallTime() } = audits.cost;
       return {
         status: problems.length === 0 ? 'ok' : 'degraded',
         version: VERSION,

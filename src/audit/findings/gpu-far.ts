@@ -4,13 +4,15 @@ import { Layout } from '../../planner/placement/layout.ts';
 import { placeNear } from '../../planner/placement/near.ts';
 import { sharesFor } from '../../planner/placement/pairing.ts';
 import type { Share } from '../../planner/placement/shares.ts';
-import { cyclic, groupBy, sum } from '../../base/collections.ts';
-import type { CpuSet } from '../../node/ids/ids.ts';
+import { cyclic, sum } from '../../base/collections.ts';
+import type { CpuSet, NumaSet } from '../../node/ids/ids.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { canReorder } from '../../node/slurm/task-gpus.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
 import { numaIdsOf } from '../../node/topology/topology.ts';
-import type { Finding } from '../../base/finding.ts';
+import { allocatedCpus, cpusOfGroups, isRunning, rowsOf } from '../../jobs/model/observed.ts';
+import { withoutSleepers } from '../sample/threads.ts';
+import type { Detector, Wording } from './detector.ts';
 
 export interface TaskWithGpus {
   readonly localId: number | undefined;
@@ -24,45 +26,66 @@ const REMEDIES = {
   'auto,near': 'Smaller shares would fit beside the GPUs, at the price of idle cores.',
 };
 
+interface FarTask extends TaskWithGpus {
+  /** Its place among the step's tasks. */
+  readonly index: number;
+  readonly numaNodes: NumaSet;
+  readonly gpu: Gpu;
+  readonly isOnItsSocket: boolean;
+  /** The spec that brings it nearer, and the order of GPUs that does so without a move. */
+  readonly spec: keyof typeof REMEDIES | undefined;
+  readonly reordered: string | undefined;
+}
+
+export const gpuFar: Detector<FarTask> = {
+  code: 'gpu-far',
+  detect: ({ node, job, threads }) =>
+    (node.devices.gpus.length === 0 ? [] : job.steps).flatMap((step) => {
+      const rows = rowsOf(step)
+        .filter(isRunning)
+        .map((task) => ({ ...task, cpus: cpusOfGroups(withoutSleepers(task, threads).groups) }));
+      // Where there are ranks, it is they that use the GPUs, and not their launcher.
+      const ranks = rows.filter(({ rank }) => rank);
+      return findFarTasks(node, allocatedCpus(step), ranks.length > 0 ? ranks : rows).map(
+        (facts) => ({ step: step.name, task: facts.localId, rank: facts.rank?.id, facts }),
+      );
+    }),
+  describe: describeFarTask,
+};
+
 /** `shared` is the step's GPUs, where every task sees them all and picks by its local rank. */
-export function gpuFarFindings(
+export function findFarTasks(
   machine: Machine,
   stepCpus: CpuSet | undefined,
   tasks: readonly TaskWithGpus[],
   shared?: readonly Gpu[],
-): Finding[] {
+): FarTask[] {
   const { topology } = machine;
   if (tasks.every((task) => gradeOf(topology, task) === 0)) return [];
   const remedyFor = remedies(machine, stepCpus, tasks);
   const reordered = shared && betterOrder(machine, tasks, shared);
-
-  return tasks.flatMap(({ localId, rank, cpus, gpus }, index): Finding[] => {
-    const grade = gradeOf(topology, { cpus, gpus });
-    const gpu = gpus.find((own) => farness(topology, cpus, own) === grade);
+  return tasks.flatMap((task, index) => {
+    const grade = gradeOf(topology, task);
+    const gpu = task.gpus.find((own) => farness(topology, task.cpus, own) === grade);
     if (grade === 0 || !gpu?.cpus) return [];
-    const spec = remedyFor(index);
-    const mendable = spec !== undefined;
-    const remedy = mendable
-      ? REMEDIES[spec]
-      : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
-    const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${rank ? ',ranks' : ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
-    return [
-      {
-        code: 'gpu-far',
-        severity: grade === 1 ? 'info' : 'warning',
-        task: localId,
-        rank: rank?.id,
-        message: `${rank ? `Rank ${rank.id}` : `Task ${localId ?? index}`} runs on CPU ${cpus} (NUMA node ${numaIdsOf(topology, cpus)}), but its GPU ${gpu.id} is on ${grade === 1 ? 'another node of that socket' : 'another socket'}, near CPU ${gpu.cpus}. ${remedy}`,
-        fix: mendable ? rebind : '--gres-flags=enforce-binding',
-        details: {
-          gpu: gpu.id,
-          cpus: String(cpus),
-          gpuCpus: String(gpu.cpus),
-          rebindable: mendable,
-        },
-      },
-    ];
+    const [numaNodes, spec] = [numaIdsOf(topology, task.cpus), remedyFor(index)];
+    return { ...task, index, numaNodes, gpu, isOnItsSocket: grade === 1, spec, reordered };
   });
+}
+
+export function describeFarTask(task: FarTask): Wording {
+  const { localId, rank, index, cpus, numaNodes, gpu, isOnItsSocket, spec, reordered } = task;
+  const remedy = spec
+    ? REMEDIES[spec]
+    : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
+  const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${rank ? ',ranks' : ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
+  return {
+    severity: isOnItsSocket ? 'info' : 'warning',
+    cause: spec ? 'far-binding' : 'far-allocation',
+    message: `${rank ? `Rank ${rank.id}` : `Task ${localId ?? index}`} runs on CPU ${cpus} (NUMA node ${numaNodes}), but its GPU ${gpu.id} is on ${isOnItsSocket ? 'another node of that socket' : 'another socket'}, near CPU ${String(gpu.cpus)}. ${remedy}`,
+    fix: spec ? rebind : '--gres-flags=enforce-binding',
+    details: { gpu: gpu.id, cpus: String(cpus), gpuCpus: String(gpu.cpus), rebindable: !!spec },
+  };
 }
 
 /** For each task, the spec that brings it nearer, and the step as a whole too. */
@@ -93,30 +116,6 @@ function remedies(
   const byNear = tryNear ? mended(placeNear) : [];
   const needsNear = byNear.some((yes, task) => yes && !byAuto[task]);
   return (task) => (needsNear && byNear[task] ? 'auto,near' : byAuto[task] ? 'auto' : undefined);
-}
-
-/** Only where one socket could have held them all, and the job's CPUs too. */
-export function gpusSplitFinding(
-  { topology, devices }: Machine,
-  own: readonly Gpu[],
-  cpus: CpuSet | undefined,
-): Finding | undefined {
-  if (cpus && topology.packages.every(({ size }) => size < cpus.size)) return undefined;
-  const socketOf = ({ cpus: near }: Gpu) =>
-    topology.packages.findIndex((p) => near && p.contains(near));
-  const gpus = [...new Set(own)];
-  const sockets = new Set(gpus.map(socketOf));
-  if (sockets.size < 2 || sockets.has(-1)) return undefined;
-  const room = Math.max(...[...groupBy(devices.gpus, socketOf).values()].map((all) => all.length));
-  if (gpus.length > room) return undefined;
-  const ids = gpus.map((gpu) => gpu.id).join();
-  return {
-    code: 'gpus-split',
-    severity: 'warning',
-    message: `The ${gpus.length} GPUs (${ids}) are on ${sockets.size} sockets, though one socket has enough. Traffic between them crosses the sockets' link, unless they are linked directly. Keep asking for ${gpus.length} GPUs as well, or the fix may take that many on every socket.`,
-    fix: `--gpus-per-socket=${gpus.length} --sockets-per-node=1`,
-    details: { gpus: ids, sockets: sockets.size },
-  };
 }
 
 /** The order of devices that puts each rank near its own without moving any. */

@@ -1,15 +1,10 @@
 /** Whether a job's threads are piled up, and where they could go. */
-import { groupBy, sum } from '../../base/collections.ts';
+import { sum } from '../../base/collections.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { coresWithin, localMemory, type Topology } from '../../node/topology/topology.ts';
-import { allocatedCpus, threadCount } from '../../jobs/model/observed.ts';
-import type {
-  ObservedJob,
-  ObservedStep,
-  ObservedTask,
-  ThreadGroup,
-} from '../../jobs/model/observed.ts';
+import { allocatedCpus } from './observed.ts';
+import type { ObservedJob, ObservedStep, ObservedTask } from './observed.ts';
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
 const BUSY = 0.5;
@@ -28,24 +23,6 @@ export interface Pile {
   readonly threads: readonly BusyThread[];
   readonly cpus: CpuSet;
   readonly idle: CpuSet;
-  /** How many more CPUs they would keep busy if they were spread out. */
-  readonly lostCpus: number;
-}
-
-/** Masks with more threads than CPUs. Most of those threads may be asleep; this is only a lead. */
-export function crowdedMasks(groups: readonly ThreadGroup[], jobCpus: CpuSet): CpuSet[] {
-  const narrow = groups.filter((group) => !group.cpus.contains(jobCpus));
-  const masks = [...groupBy(narrow, (group) => String(group.cpus)).values()].map((same) => ({
-    cpus: same[0]?.cpus ?? jobCpus,
-    threads: threadCount(same),
-  }));
-  const within = (cpus: CpuSet) =>
-    sum(masks.map((mask) => (cpus.contains(mask.cpus) ? mask.threads : 0)));
-  return masks
-    .filter(
-      ({ cpus, threads }) => threads > cpus.size || (cpus.size > 1 && within(cpus) > cpus.size),
-    )
-    .map(({ cpus }) => cpus);
 }
 
 /** `demand` is, for each thread, the part of the time that it ran or waited to run. */
@@ -83,14 +60,7 @@ export function findPile(
     if (index >= 0) idle.splice(index, 1);
   }
   if (idle.length === 0) return undefined;
-  const room: CpuSet = IdSet.union(idle);
-  const wanted = sum([...piled].map(({ tid }) => demandOf(tid)));
-  return {
-    threads: [...piled],
-    cpus,
-    idle: room,
-    lostCpus: Math.max(0, Math.min(wanted - cpus.size, room.size)),
-  };
+  return { threads: [...piled], cpus, idle: IdSet.union(idle) };
 }
 
 /** Tasks of one step, a busy thread each, exactly where they were put: someone asked for that. */
@@ -109,4 +79,9 @@ export function roomFor(topology: Topology, { threads, idle }: Pile, step: Obser
   const keepsMemoryLocal = (core: CpuSet) =>
     [...tasks].every((task) => task.intent?.memory?.contains(localMemory(topology, core)) ?? true);
   return IdSet.union(own ? coresWithin(topology, own).filter(keepsMemoryLocal) : []);
+}
+
+export function canSpread(topology: Topology, pile: Pile): boolean {
+  const steps = new Set(pile.threads.map(({ step }) => step));
+  return [...steps].some((step) => !roomFor(topology, pile, step).isEmpty);
 }

@@ -69,7 +69,7 @@ test("a restless job does not cost its settled neighbour's rest", async () => {
 
 test("a resting job's use of CPUs is counted in every audit", async () => {
   const { node } = await settled({ spec: 'none' });
-  const used = () => node.services.records.summaries()[0].usage.usedCpuSeconds;
+  const used = () => node.services.runs.recent[0].usage.usedCpuSeconds;
   const before = used();
   await node.pass(10);
   expect(used() - before).toBeCloseTo(40, 0);

@@ -1,0 +1,35 @@
+import type { Obstacle, ObservedJob } from '../../jobs/model/observed.ts';
+import type { Run } from '../../jobs/model/run.ts';
+import type { CpuSet } from '../../node/ids/ids.ts';
+import type { NodeView } from '../../node/live/live-node.ts';
+import type { Config } from '../../settings/config.ts';
+import type { Booking } from '../account/account.ts';
+import type { Holding } from '../account/holding.ts';
+import type { MemoryMap } from './memory-maps.ts';
+import type { BusyProcess, ThreadSample } from './threads.ts';
+
+/** What every audit knows of a job. */
+export interface AccountEvidence {
+  readonly node: NodeView;
+  readonly settings: Config['audit'];
+  /** As of the last sample of its threads. */
+  readonly job: ObservedJob;
+  /** Its `usage` is the account so far, with `booking` in it. */
+  readonly run: Run;
+  /** These two are undefined where the job's CPUs are unknown, and outside Slurm. */
+  readonly holding: Holding | undefined;
+  /** What this audit has added to the account. */
+  readonly booking: Booking | undefined;
+  /** At the last sample of its threads, the busiest first. */
+  readonly processes: readonly BusyProcess[];
+}
+
+/** What an audit knows that has sampled the job's threads. */
+export interface Evidence extends AccountEvidence {
+  readonly threads: ThreadSample;
+  /** Why a task is not held in place, by its pid. */
+  readonly obstacles: ReadonlyMap<number, Obstacle>;
+  readonly memory: readonly MemoryMap[];
+  /** The other jobs that run on some of its CPUs. */
+  readonly overlaps: readonly { readonly job: string; readonly cpus: CpuSet }[];
+}

@@ -1,0 +1,116 @@
+import { hasPassedBeat } from '../../base/clock.ts';
+import { SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
+import { allocatedCpus, type ObservedJob } from '../../jobs/model/observed.ts';
+import type { Counters } from '../../jobs/model/usage.ts';
+import type { LiveRun } from '../../jobs/runs/runs.ts';
+import type { Kernel } from '../../node/linux/kernel.ts';
+import type { SlowReads } from '../../node/linux/slow-reads.ts';
+import type { NodeView } from '../../node/live/live-node.ts';
+import type { Config } from '../../settings/config.ts';
+import { book, type Booking, type Waiting } from '../account/account.ts';
+import { holdingOf, isInteractive, withGpusInUse, type Holding } from '../account/holding.ts';
+import { MemoryMaps } from './memory-maps.ts';
+import { Meter } from './meter.ts';
+import { ThreadSampler, type BusyProcess, type ThreadSample } from './threads.ts';
+
+/** For how many audits a job's threads are sampled. The first is also the longest pause. */
+const AFTER_START = 15;
+const AFTER_CHANGE = 3;
+/** A job's use of CPUs has changed if it differs by both of these from what it was. */
+const CHANGE_IN_CPUS = 0.5;
+const CHANGE_IN_SHARE = 0.2;
+/** A job does not settle while one of its threads waits for this share of the time. */
+const RESTLESS_WAITING = 0.2;
+const NO_WAITING: Waiting = { seconds: 0, longestSeconds: 0, workers: 0 };
+
+/**
+ * Gathers the evidence about one run. Its counters are read in every audit. So are its threads until
+ * it has settled, and from then on only on the slow beat.
+ */
+export class Sampler {
+  readonly meter: Meter;
+  readonly memory: MemoryMaps;
+  processes: readonly BusyProcess[] = [];
+  holding: Holding | undefined;
+  /** Undefined before the first. */
+  threads: ThreadSample | undefined;
+  readonly #threads: ThreadSampler;
+  #isInteractive = false;
+  #sampledAt = -Infinity;
+  #settlesAt: number;
+  #usualBusyCpus: number | undefined;
+
+  /** `startedAt` is in seconds since the boot. */
+  constructor(
+    private readonly kernel: Kernel,
+    slowReads: SlowReads,
+    private readonly settings: () => Config['audit'],
+    { counters }: LiveRun,
+    readonly startedAt: number,
+  ) {
+    this.meter = new Meter(counters?.usedCpuSeconds);
+    this.memory = new MemoryMaps(kernel, slowReads);
+    this.#threads = new ThreadSampler(kernel, startedAt, counters?.waitedSeconds);
+    this.#settlesAt = this.#after(AFTER_START);
+  }
+
+  /** Whether this audit may leave the job's threads unread. */
+  get isSettled(): boolean {
+    const { clock } = this.kernel;
+    const pause = Math.min(SLOW_BEAT_SECONDS, AFTER_START * this.settings().interval);
+    return clock.now() >= this.#settlesAt && !hasPassedBeat(clock, 1000 * pause, this.#sampledAt);
+  }
+
+  unsettle(): void {
+    this.#settlesAt = Math.max(this.#settlesAt, this.#after(AFTER_CHANGE));
+  }
+
+  async sampleThreads(node: NodeView, job: ObservedJob, at: number): Promise<ThreadSample> {
+    const cpus = job.base === undefined ? undefined : allocatedCpus(job);
+    this.holding = cpus && !cpus.isEmpty ? holdingOf(node, job, cpus) : undefined;
+    this.#isInteractive = isInteractive(job);
+    this.#sampledAt = this.kernel.clock.now();
+    // Over a shorter time, the kernel's counts are too coarse.
+    if (this.threads && at - this.#threads.at < Math.min(0.5, this.settings().interval / 4)) {
+      return { ...this.threads, seconds: 0, waiting: this.threads.waiting && NO_WAITING };
+    }
+    const threads = (this.threads = await this.#threads.sample(job, at));
+    this.processes = await this.#threads.processesIn(threads);
+    if ((threads.waiting?.longestSeconds ?? 0) >= RESTLESS_WAITING * threads.seconds)
+      this.unsettle();
+    return threads;
+  }
+
+  /**
+   * What the meter has read since `from`. `threads` is this audit's sample, if it took one. A settled
+   * job whose use has changed is booked only by the next audit, whose sample tells why.
+   */
+  book(from: Counters, threads: ThreadSample | undefined, isFinal: boolean): Booking | undefined {
+    const [{ latest }, { holding }] = [this.meter, this];
+    if (!latest || !holding || latest.at <= from.at || threads?.seconds === 0) return undefined;
+    const busyCpus =
+      ((latest.usedCpuSeconds ?? 0) - (from.usedCpuSeconds ?? 0)) / (latest.at - from.at);
+    const usual = (this.#usualBusyCpus ??= busyCpus);
+    if (Math.abs(busyCpus - usual) >= Math.max(CHANGE_IN_CPUS, CHANGE_IN_SHARE * usual)) {
+      this.#usualBusyCpus = busyCpus;
+      this.unsettle();
+      if (!threads && !isFinal) return undefined;
+    }
+    const outsidersSeconds = this.meter.mayHaveMissed ? 'unknown' : undefined;
+    this.meter.mayHaveMissed = false;
+    return book({
+      from,
+      to: { ...latest, waitedSeconds: this.#threads.counted },
+      holding: withGpusInUse(holding, busyCpus),
+      waiting: threads ? threads.waiting : this.threads?.waiting && NO_WAITING,
+      outsidersSeconds,
+      isInteractive: this.#isInteractive,
+      idleShare: this.settings().idle_share,
+    });
+  }
+
+  /** A little more than so many audits from now, as they come early or late. */
+  #after(audits: number): number {
+    return this.kernel.clock.now() + 1000 * (audits + 0.5) * this.settings().interval;
+  }
+}
