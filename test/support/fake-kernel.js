@@ -252,6 +252,7 @@ export class FakeKernel {
           cmdline: (process.args ?? [name]).join('\0'),
           cgroup: `0::${process.cgroup}\n`,
           schedstat: `${Math.round(ranMs * 1e6)} ${Math.round(waitedMs * 1e6)} 1\n`,
+          maps: process.maps ?? '',
           numa_maps: process.numaMaps ?? '',
         }[file];
     }

@@ -21,7 +21,11 @@ export class SlowReads {
   }
 
   /** Empty where the process is gone or closed to us, or too many of the user's reads are waiting. */
-  async read(uid: number, pid: number, file: 'environ' | 'cmdline' | 'numa_maps'): Promise<string> {
+  async read(
+    uid: number,
+    pid: number,
+    file: 'environ' | 'cmdline' | 'maps' | 'numa_maps',
+  ): Promise<string> {
     const user = this.#users.get(uid) ?? { serial: new Serial(), waiting: 0 };
     if (user.waiting >= MAX_WAITING) return '';
     this.#users.set(uid, user);

@@ -1,0 +1,60 @@
+/** The options and variables by which a program is told how many threads or workers to start. */
+import type { Program } from './program.ts';
+
+/** An option, a variable, or an option that a variable holds, as `XZ_OPT` does. */
+export interface Knob {
+  /** Its spellings, the usual one first. One that ends in `=` takes its value in the same word. */
+  readonly option?: readonly [string, ...string[]];
+  readonly variable?: string;
+  /** The threads that run besides those that it counts. */
+  readonly besides?: number;
+}
+
+/** A knob with its number, spelt as the user spelt it. It holds none of the user's own text. */
+export interface Setting {
+  readonly knob: Knob;
+  /** The threads or workers that it makes: Infinity for an option with no number, as `make -j`. */
+  readonly size: number;
+  /** What stands before the number. */
+  readonly prefix: string;
+}
+
+type Source = Pick<Program, 'arguments' | 'variables'>;
+
+/** Undefined where it is not set, or leaves the choice to the program, as 0 and `auto` do. */
+export function settingOf(knob: Knob, source: Source): Setting | undefined {
+  const { option, variable, besides = 0 } = knob;
+  const held = variable === undefined ? undefined : (source.variables[variable] ?? '');
+  const found = option
+    ? findOption(option, held?.trim().split(/\s+/) ?? source.arguments.slice(1))
+    : { prefix: `${variable}=`, value: held };
+  if (!found) return undefined;
+  // OpenMP takes a list, whose first number is for the outermost level.
+  const digits = /^\s*(\d{1,5})\s*(,|$)/.exec(found.value ?? '')?.[1];
+  const hasNoNumber = option !== undefined && /^(-|$)/.test(found.value ?? '');
+  const size = hasNoNumber ? Infinity : Number(digits) + besides;
+  return size > 0 ? { knob, size, prefix: found.prefix } : undefined;
+}
+
+/** A knob that the user has not set, in its usual spelling. */
+export function newSetting(knob: Knob, size: number): Setting {
+  const [spelling = `${knob.variable}=`] = knob.option ?? [];
+  return { knob, size, prefix: spelling.endsWith('=') ? spelling : `${spelling} ` };
+}
+
+export function written({ knob, size, prefix }: Setting): string {
+  return size === Infinity ? prefix.trim() : `${prefix}${size - (knob.besides ?? 0)}`;
+}
+
+/** The last use of an option wins. */
+export function findOption(spellings: readonly string[], words: readonly string[]) {
+  const uses = words.flatMap((word, index) =>
+    spellings.flatMap((spelling) => {
+      if (word === spelling) return { prefix: `${spelling} `, value: words[index + 1] };
+      const isGlued = spelling.endsWith('=') || (spelling.length === 2 && /^..\d+$/.test(word));
+      const prefix = isGlued ? spelling : `${spelling}=`;
+      return word.startsWith(prefix) ? { prefix, value: word.slice(prefix.length) } : [];
+    }),
+  );
+  return uses.at(-1);
+}

@@ -1,0 +1,133 @@
+import { sum } from '../../base/collections.ts';
+import type { Kernel } from '../../node/linux/kernel.ts';
+import { isAlive, listThreads, readStatus } from '../../node/linux/procfs.ts';
+import type { ProcessId, ProcessStatus } from '../../node/linux/procfs.ts';
+import type { SlowReads } from '../../node/linux/slow-reads.ts';
+import type { Program } from '../advice/program.ts';
+import { isRuntimeLibrary, RUNTIME_VARIABLES } from '../advice/runtimes.ts';
+
+/** `_` is the command that a shell ran, and outlives the `exec` of a wrapper such as taskset. */
+const VARIABLES = new Set([...RUNTIME_VARIABLES, '_', 'AFFINITY_EXPORTED']);
+
+const MAX_WORDS = 64;
+const MAX_WORD_LENGTH = 200;
+const MAX_NAMES = 16;
+const MAX_THREADS_NAMED = 256;
+/** Some 4,000 ordinary processes. A user's further ones are unknown. */
+const MAX_BYTES_PER_USER = 4 * 2 ** 20;
+
+/** A program loads its libraries over time, so it is read again after 1 s, 4 s, 16 s and so on. */
+const FIRST_REREAD_MS = 1000;
+/** One whose threads come and go all the time is read this often, after its first few readings. */
+const RESTLESS = { readings: 6, everyMs: 30_000 };
+
+interface Entry {
+  readonly uid: number;
+  readonly startTime: number;
+  program: Program | undefined;
+  bytes: number;
+  readings: number;
+  readAt: number;
+  isBeingRead: boolean;
+}
+
+/** What the busy processes are. Each is read in the background, and seldom. */
+export class Programs {
+  readonly #entries = new Map<number, Entry>();
+
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly slowReads: SlowReads,
+  ) {}
+
+  /** The process can make the first call wait for ever. Further calls then give what is known. */
+  async read(process: ProcessId & { readonly uid: number }): Promise<Program | undefined> {
+    const { pid, uid, startTime } = process;
+    let entry = this.#entries.get(pid);
+    if (entry?.startTime !== startTime) {
+      const unread = { program: undefined, bytes: 0, readings: 0, readAt: 0, isBeingRead: false };
+      this.#entries.set(pid, (entry = { uid, startTime, ...unread }));
+    }
+    const status = entry.isBeingRead ? undefined : readStatus(this.kernel, pid);
+    if (!status || !this.#isDue(entry, status) || !this.#hasRoom(uid, 0)) return entry.program;
+
+    entry.isBeingRead = true;
+    try {
+      const program = await this.#readProgram(uid, status);
+      // As text, it is measured, and lets go of the long strings that its parts were cut from.
+      const text = JSON.stringify(program);
+      const bytes = 2 * text.length;
+      if (isAlive(this.kernel, process) && this.#hasRoom(uid, bytes - entry.bytes)) {
+        Object.assign(entry, { program: JSON.parse(text) as Program, bytes });
+      }
+    } finally {
+      entry.isBeingRead = false;
+      entry.readings++;
+      entry.readAt = this.kernel.clock.now();
+    }
+    return entry.program;
+  }
+
+  keepOnly(pids: ReadonlySet<number>): void {
+    for (const pid of this.#entries.keys()) if (!pids.has(pid)) this.#entries.delete(pid);
+  }
+
+  #isDue({ program, readings, readAt }: Entry, { name, threads }: ProcessStatus): boolean {
+    const waitedMs = this.kernel.clock.now() - readAt;
+    if (readings === 0 || waitedMs >= FIRST_REREAD_MS * 4 ** (readings - 1)) return true;
+    const hasChanged = program?.name !== name || program.threads !== threads;
+    return hasChanged && (readings < RESTLESS.readings || waitedMs >= RESTLESS.everyMs);
+  }
+
+  #hasRoom(uid: number, more: number): boolean {
+    const kept = [...this.#entries.values()].map((entry) => (entry.uid === uid ? entry.bytes : 0));
+    return sum(kept) + more < MAX_BYTES_PER_USER;
+  }
+
+  async #readProgram(uid: number, { pid, name, threads, parent }: ProcessStatus): Promise<Program> {
+    const { kernel, slowReads } = this;
+    const above = readStatus(kernel, parent);
+    const tids = listThreads(kernel, pid).slice(0, MAX_THREADS_NAMED);
+    const names = await kernel.readInBackground(tids.map((id) => `/proc/${pid}/task/${id}/comm`));
+    return {
+      name,
+      threads,
+      threadNames: distinct(names.flatMap((comm) => comm.trimEnd().replace(/\d+$/, '') || [])),
+      arguments: wordsIn(await slowReads.read(uid, pid, 'cmdline')),
+      libraries: librariesIn(await slowReads.read(uid, pid, 'maps')),
+      variables: variablesIn(await slowReads.read(uid, pid, 'environ')),
+      parent: above && {
+        pid: parent,
+        name: above.name,
+        arguments: above.uid === uid ? wordsIn(await slowReads.read(uid, parent, 'cmdline')) : [],
+      },
+    };
+  }
+}
+
+function distinct(names: readonly string[]): string[] {
+  return [...new Set(names)].slice(0, MAX_NAMES);
+}
+
+function wordsIn(cmdline: string): string[] {
+  const words = cmdline.split('\0', MAX_WORDS).filter((word) => word !== '');
+  // The end of a long path says more than its start.
+  return words.map((word) => word.slice(-MAX_WORD_LENGTH));
+}
+
+function librariesIn(maps: string): string[] {
+  const files = new Set(maps.match(/(?<=\/)[\w.+-]{1,64}\.so[\d.]{0,16}$/gm));
+  return distinct([...files].filter(isRuntimeLibrary));
+}
+
+const ASSIGNMENT = new RegExp(
+  `(?:^|\\0)(${[...VARIABLES].join('|')})=([^\\0]{0,${MAX_WORD_LENGTH}})`,
+  'g',
+);
+
+function variablesIn(environ: string): Program['variables'] {
+  const variables: Record<string, string> = {};
+  // As for getenv, the first of two values counts.
+  for (const [, name = '', value = ''] of environ.matchAll(ASSIGNMENT)) variables[name] ??= value;
+  return variables;
+}
