@@ -3,7 +3,7 @@ import { logFindings } from '../base/log-findings.ts';
 import type { Log } from '../base/log.ts';
 import { messageOf } from '../base/problem.ts';
 import type { ThrottledLog } from '../base/throttled-log.ts';
-import type { ObservedJob, Repairs } from '../jobs/model/observed.ts';
+import { allocatedCpus, type ObservedJob, type Repairs } from '../jobs/model/observed.ts';
 import type { Pile } from '../jobs/model/pile.ts';
 import { addUsage, NO_USAGE } from '../jobs/model/usage.ts';
 import type { LiveRun, Runs } from '../jobs/runs/runs.ts';
@@ -18,8 +18,10 @@ import { pileIn } from './findings/pile-up.ts';
 import type { AccountEvidence, Evidence } from './sample/evidence.ts';
 import { startOf, type NodeTimes } from './sample/meter.ts';
 import { overlapsOf } from './sample/overlaps.ts';
-import { Sampler } from './sample/sampler.ts';
-import type { ThreadSample } from './sample/threads.ts';
+import { Sampler, type Occasion } from './sample/sampler.ts';
+import { addPhase } from '../jobs/model/timeline.ts';
+import { phaseOf } from './account/phase.ts';
+import { Outsiders, type Outsider } from './sample/outsiders.ts';
 
 /** A job that ends takes its counters with it, so a young one's are read this often. */
 export const YOUNG = { seconds: 20, everySeconds: 0.25 };
@@ -30,6 +32,7 @@ interface Parts {
   readonly observer: Observer;
   readonly runs: Runs;
   readonly settings: () => Config['audit'];
+  readonly userName: (uid: number) => string | undefined;
   /** Lets the binder put a job's strays back. */
   readonly hold: (node: NodeView, job: ObservedJob) => Promise<Repairs>;
   readonly log: Log;
@@ -48,10 +51,13 @@ export class Auditor {
   /** The ids of the jobs for which the next audit may be the last. */
   readonly ending = new Set<string>();
   readonly #watches = new WeakMap<LiveRun, Watch>();
+  readonly #outsiders: Outsiders;
+  #lastTimes: NodeTimes | undefined;
   /** The kernel's uptime is too coarse to be read each time. */
   readonly #bootedAt: number;
 
   constructor(private readonly parts: Parts) {
+    this.#outsiders = new Outsiders(parts.slowReads);
     this.#bootedAt = parts.kernel.clock.now() / 1000 - readUptime(parts.kernel);
   }
 
@@ -72,20 +78,20 @@ export class Auditor {
     const { kernel, observer, runs, throttled } = this.parts;
     const [hasChanged, ending] = [observer.takeChanges(), new Set(this.ending)];
     this.ending.clear();
-    const settled = runs.live.flatMap((live) => {
+    const settledJobs = runs.live.flatMap((live) => {
       const sampler = this.#watches.get(live)?.sampler;
       if (hasChanged(live.job) || ending.has(live.job.id)) sampler?.unsettle();
       return sampler?.isSettled && live.job.base !== undefined ? live.job : [];
     });
-    const snapshot = await observer.snapshot(settled);
+    const snapshot = await observer.snapshot(settledJobs);
     const { node } = snapshot;
     for (const live of runs.follow(snapshot)) this.#finish(node, live);
 
-    const [all, failures] = [runs.live, new Map(snapshot.failures)];
+    const [settled, failures] = [new Set(settledJobs), new Map(snapshot.failures)];
     const times = await this.#readTimes();
     const folders = new Map(observer.cgroups.jobs.map((folder) => [folder.path, folder]));
     const attempt = async (work: (live: LiveRun, watch: Watch) => Promise<void>) => {
-      for (const live of all.filter(({ job }) => !failures.has(job.key))) {
+      for (const live of runs.live.filter(({ job }) => !failures.has(job.key))) {
         if (kernel.clock.sliceIsOver()) await kernel.clock.giveWay();
         try {
           await work(live, this.#watchOf(node, live));
@@ -101,9 +107,21 @@ export class Auditor {
       await meter.read(node.cgroups, job, folders.get(job.key), times, ending.has(job.id));
       live.run = { ...live.run, suspended: meter.latest?.isSuspended === true ? true : undefined };
     });
+    const before = this.#lastTimes;
+    this.#lastTimes = times;
+    let search: Promise<Outsider[] | undefined> | undefined;
     await attempt(async (live, watch) => {
-      if (settled.includes(live.job)) this.#conclude(live, watch, this.#book(node, live, watch));
-      else await this.#auditThreads(node, live, watch, times.at, all);
+      const isIntruded = live.counters && watch.sampler.isIntruded(live.counters);
+      const all = isIntruded
+        ? await (search ??= this.#outsiders.between(node.cgroups, before, times))
+        : [];
+      const cpus = allocatedCpus(live.job);
+      const outsiders = all?.filter(
+        ({ job, where }) => job !== live.job.key && cpus?.overlaps(where),
+      );
+      if (settled.has(live.job))
+        this.#conclude(live, watch, this.#book(node, live, watch, { outsiders }));
+      else await this.#auditThreads(node, live, watch, times.at, outsiders);
     });
     return {
       snapshot,
@@ -142,13 +160,19 @@ export class Auditor {
     watch.sampler.unsettle();
   }
 
-  async #auditThreads(node: NodeView, live: LiveRun, watch: Watch, at: number, all: LiveRun[]) {
-    const [{ job }, { sampler }] = [live, watch];
+  async #auditThreads(
+    node: NodeView,
+    live: LiveRun,
+    watch: Watch,
+    at: number,
+    outsiders: Occasion['outsiders'],
+  ) {
+    const [{ job }, { sampler }, all] = [live, watch, this.parts.runs.live];
     const { count, obstacles, isSettled } = await this.parts.hold(node, job);
     live.run = { ...live.run, repairs: (live.run.repairs ?? 0) + count };
     const threads = await sampler.sampleThreads(node, job, at);
     const evidence = {
-      ...this.#book(node, live, watch, threads),
+      ...this.#book(node, live, watch, { threads, outsiders }),
       threads,
       obstacles,
       memory: sampler.memory.sample(node.topology, job, threads.seconds, all.length),
@@ -163,23 +187,34 @@ export class Auditor {
   }
 
   /** Adds to the run's account what has been read since it was last kept. */
-  #book(
-    node: NodeView,
-    live: LiveRun,
-    { sampler }: Watch,
-    threads?: ThreadSample,
-    isFinal = false,
-  ) {
-    const { kernel, settings } = this.parts;
+  #book(node: NodeView, live: LiveRun, { sampler }: Watch, occasion: Occasion) {
+    const { kernel, settings, userName } = this.parts;
+    const { holding, processes } = sampler;
     const from = live.counters ?? { at: sampler.startedAt, usedCpuSeconds: 0 };
-    const booking = sampler.book(from, threads, isFinal);
+    const booking = sampler.book(from, occasion);
     live.measuredAt = kernel.clock.wallTime();
-    if (booking) {
+    if (booking && holding) {
+      const { usage = NO_USAGE, timeline = [] } = live.run;
+      const phase = phaseOf(booking, holding, processes[0]?.name);
       live.counters = booking.counters;
-      live.run = { ...live.run, usage: addUsage(live.run.usage ?? NO_USAGE, booking.usage) };
+      live.run = {
+        ...live.run,
+        usage: addUsage(usage, booking.usage),
+        timeline: addPhase(timeline, phase),
+      };
     }
-    const [{ job, run }, { holding, processes }] = [live, sampler];
-    return { node, settings: settings(), job, run, holding, booking, processes };
+    const [{ job, run }, { intrusions }] = [live, sampler];
+    return {
+      node,
+      settings: settings(),
+      job,
+      run,
+      holding,
+      booking,
+      processes,
+      intrusions,
+      userName,
+    };
   }
 
   #conclude(live: LiveRun, watch: Watch, evidence: AccountEvidence | Evidence): void {
@@ -193,10 +228,10 @@ export class Auditor {
   #finish(node: NodeView, live: LiveRun): void {
     const watch = this.#watches.get(live);
     if (watch) {
-      this.#conclude(live, watch, this.#book(node, live, watch, undefined, true));
+      this.#conclude(live, watch, this.#book(node, live, watch, { isFinal: true }));
       const { isSuspended } = live.counters ?? {};
       watch.sampler.meter.latest = { at: this.#now(), isSuspended };
-      this.#book(node, live, watch, undefined, true);
+      this.#book(node, live, watch, { isFinal: true });
     }
     this.parts.runs.retire(live);
   }

@@ -10,6 +10,7 @@ export const JOB_CODES = [
   'gpus-split',
   'oversubscribed',
   'idle-cores',
+  'interference',
   'request-ignored',
 ] as const;
 export const NODE_CODES = [
@@ -64,6 +65,9 @@ export interface Finding {
   readonly lostCpuSeconds?: number | undefined;
   /** The numbers in the message, for programs. */
   readonly details?: Readonly<Record<string, string | number | boolean>>;
+  /** What only root may see: more of the message, the admin's fix, and more details. */
+  readonly forRoot?:
+    (Pick<Finding, 'fix' | 'details'> & { readonly message?: string | undefined }) | undefined;
   readonly job?: string | undefined;
   readonly step?: string | undefined;
   /** The task's local id. */

@@ -1,8 +1,8 @@
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Static, TSchema } from '@sinclair/typebox';
 import { Value } from '@sinclair/typebox/value';
-import { ignoreGone } from './files.ts';
+import { isGone } from './files.ts';
 import { messageOf } from './problem.ts';
 import type { ThrottledLog } from './throttled-log.ts';
 import { STATE_FORMAT } from './journal.ts';
@@ -18,28 +18,28 @@ export class JsonFolder<Schema extends TSchema> {
     private readonly log: ThrottledLog,
   ) {}
 
-  /** Oldest first. */
   async names(): Promise<string[]> {
-    const found: { name: string; time: number }[] = [];
-    for (const file of await readdir(this.folder).catch(() => [])) {
-      if (!file.endsWith('.json')) continue;
-      const time = (await stat(join(this.folder, file)).catch(() => undefined))?.mtimeMs ?? 0;
-      found.push({ name: file.slice(0, -'.json'.length), time });
-    }
-    return found.sort((a, b) => a.time - b.time).map(({ name }) => name);
+    const files = await readdir(this.folder).catch(() => []);
+    return files.flatMap((file) => /^(.*)\.json$/.exec(file)?.[1] ?? []);
   }
 
+  /** A file that is damaged, or of an unknown format, is set aside. */
   async read(name: string): Promise<Static<Schema> | undefined> {
     const file = this.#fileOf(name);
+    const text = await readFile(file, 'utf8').catch((error: unknown) => {
+      if (isGone(error)) return;
+      this.log.write('warn', { file }, { cause: messageOf(error) }, 'cannot read saved state');
+    });
+    if (text === undefined) return undefined;
     try {
-      const text = await readFile(file, 'utf8').catch(ignoreGone);
-      if (text === undefined) return undefined;
       const { format, ...document } = JSON.parse(text) as { format?: unknown };
       if (format !== STATE_FORMAT) throw new Error(`its format, ${String(format)}, is unknown`);
       Value.Assert(this.schema, document);
       return document;
     } catch (error) {
-      this.log.write('warn', { file }, { cause: messageOf(error) }, 'cannot read saved state');
+      const keptAs = `${file}.set-aside`;
+      await rename(file, keptAs).catch(() => undefined);
+      this.log.write('warn', { keptAs }, { cause: messageOf(error) }, 'state set aside');
       return undefined;
     }
   }

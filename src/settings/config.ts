@@ -96,6 +96,7 @@ export const ConfigSchema = section({
       default: 2,
       description: 'a number from 1.2 up',
     }),
+    interference_after: seconds(45),
     idle_after: Type.Number({
       minimum: 0.05,
       default: 300,

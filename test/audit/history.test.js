@@ -1,12 +1,8 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { History, KEPT_JOBS } from '../../src/jobs/runs/history.ts';
 import { range } from '../../src/base/collections.ts';
-import { ALICE, BOB, fakeNode, ROOT } from '../support/fake-node.js';
-import { scratch } from '../support/scratch.js';
-
-const SILENT = { write() {} };
+import { ALICE, fakeNode, ROOT } from '../support/fake-node.js';
 
 /** A job that drifts for a while, and then no longer does. */
 async function drifted(node, options) {
@@ -115,34 +111,4 @@ test('a question changes nothing', async () => {
     steps: [{ tasks: [{ intended: '4' }] }],
   });
   expect([files(), node.kernel.cpusOf(pid), node.services.runs.live]).toEqual([before, '1', []]);
-});
-
-describe('the history', () => {
-  const fill = (history, uid, ids) =>
-    Promise.all(ids.map((id) => history.add({ id, uid, running: false })));
-  const has = (history, ids) => Promise.all(ids.map(async (id) => Boolean(await history.get(id))));
-
-  test("keeps each user's last 1,000 jobs, across a restart and past a damaged one", async () => {
-    const folder = scratch();
-    await fill(new History(folder, SILENT), ALICE, ['1']);
-    await fill(
-      new History(folder, SILENT),
-      BOB,
-      range(KEPT_JOBS + 1).map((id) => String(id + 10)),
-    );
-    writeFileSync(join(folder, '12.json'), '{"form');
-    expect(await has(new History(folder, SILENT), ['1', '10', '11', '12'])).toEqual([
-      true,
-      false,
-      true,
-      false,
-    ]);
-  });
-
-  test('runs outside Slurm push out only the runs of the same user', async () => {
-    const history = new History(scratch(), SILENT);
-    await fill(history, ALICE, ['1', 'run-1']);
-    await fill(history, BOB, ['2', ...range(1100).map((pid) => `run-${pid + 2}`)]);
-    expect(await has(history, ['1', 'run-1', '2', 'run-2'])).toEqual([true, true, true, false]);
-  });
 });

@@ -41,7 +41,9 @@ describe("at a job's end", () => {
     const script = node.spawnTask({ step: 'batch', jobCpus: '0-3' });
     expect(await node.endTask(await piledUp(node))).toEqual([]);
     expect(await node.endTask(script)).toEqual([
-      expect.stringMatching(/^Job 1 on n1 used 25% of its 24\d CPU-seconds\.$/),
+      expect.stringMatching(
+        /^Job 1 on n1 used 25% of its 24\d CPU-seconds, and 7\d% was idle while its threads waited for a CPU\.$/,
+      ),
       expect.stringMatching(/^pile-up \(5\d seconds, 1[678]\d CPU-seconds lost\): 4 busy threads/),
       expect.stringMatching(/^ {2}Next time: mpirun --bind-to none/),
     ]);

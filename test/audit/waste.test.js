@@ -143,7 +143,7 @@ describe('idle-cores', () => {
   test.each([
     ['half of the cores are busy', 3, {}],
     ['the cores go with its GPU', 1, { jobCpus: '0-3', env: { CUDA_VISIBLE_DEVICES: '0' } }],
-    ['it is a shell under srun', 0, { step: 0, env: { SLURM_PTY_PORT: '4000' } }],
+    ['it is a shell under srun', 0, { step: 0, tty: 34816, env: { SLURM_PTY_PORT: '4000' } }],
     ["it is salloc's shell", 0, { step: 'interactive' }],
     ['it is an allocation with no step', 0, { step: 'extern' }],
   ])('is not raised where %s', async (_, busy, task) => {

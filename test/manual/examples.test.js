@@ -27,7 +27,11 @@ test.each(examplesOn(...Object.keys(STAGES)))(
     await expectShown(example, async (command) => {
       const script = `exec 2>&1; ${command.replace('/run/affinityd/api.sock', socket)}`;
       const { stdout } = await execute('sh', ['-c', script], { cwd, env });
-      return stdout.replaceAll(HOOK, '/usr/bin/affinity-hook').replaceAll(cwd, '/etc/slurm');
+      // Only a slow machine shows progress.
+      return stdout
+        .replace(/^Read \d+ of \d+ .*\n/gm, '')
+        .replaceAll(HOOK, '/usr/bin/affinity-hook')
+        .replaceAll(cwd, '/etc/slurm');
     });
   },
 );

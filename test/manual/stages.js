@@ -10,7 +10,7 @@ import { formatDirectives } from '../../src/bind/decide/directives.ts';
 import { LEFT_ALONE } from '../../src/bind/decide/outcome.ts';
 import { range } from '../../src/base/collections.ts';
 import { packArchive } from '../../src/node/linux/archive.ts';
-import { fakeNode } from '../support/fake-node.js';
+import { ALICE, fakeNode } from '../support/fake-node.js';
 import { filesOf, NODE_FOLDER } from '../support/machines.js';
 import { scratch } from '../support/scratch.js';
 import { HOST_BRIDGE, SOUND } from '../support/site.js';
@@ -82,6 +82,18 @@ async function pileUp() {
   return { node, caller: { pid, uid }, env };
 }
 
+async function serving({ services, folder }) {
+  const server = await buildLocalApp({
+    services,
+    metrics: new Metrics(services),
+    log: pino({ enabled: false }),
+  });
+  const socket = join(folder, 'api.sock');
+  await listenOn(server, socket);
+  onTestFinished(() => void server.close());
+  return { socket };
+}
+
 export const STAGES = {
   'small-node': () =>
     onNode(filesOf('2x4x2', { gpus: ['0,2,4,6,8,10,12,14', '1,3,5,7,9,11,13,15'] })),
@@ -110,17 +122,26 @@ export const STAGES = {
     cwd: scratch({ 'new.toml': '[audit]\nrespread = true\nintervall = 5\n' }),
   }),
 
-  async 'piled-job'() {
-    const { services, folder } = (await pileUp()).node;
-    const server = await buildLocalApp({
-      services,
-      metrics: new Metrics(services),
-      log: pino({ enabled: false }),
-    });
-    const socket = join(folder, 'api.sock');
-    await listenOn(server, socket);
-    onTestFinished(() => void server.close());
-    return { socket };
+  'piled-job': async () => serving((await pileUp()).node),
+
+  async 'disturbed-job'() {
+    const node = await fakeNode({ slurm: { 'slurm.conf': SOUND } });
+    const { kernel } = node;
+    const job = { step: 'batch', name: 'job.sh', jobCpus: '0-3' };
+    const { pid } = node.spawnTask(job);
+    const [unpacking] = node.workers(pid, 1, { name: 'tar' });
+    await node.pass(40);
+    kernel.exit(unpacking);
+    for (const cpu of range(4)) node.workers(pid, 1, { name: 'solver', cpus: String(cpu) });
+    await node.pass(120);
+    kernel.makeCgroup('/system.slice/backup.service');
+    kernel.spawn({ name: 'rsync', cgroup: '/system.slice/backup.service', cpus: '2', busy: 1 });
+    await node.pass(121);
+    // The page shows what the owner sees, even if root runs the test.
+    const { jobs } = node.services;
+    const one = jobs.one.bind(jobs);
+    jobs.one = (_, id) => one({ uid: ALICE }, id);
+    return serving(node);
   },
 
   async 'ended-job'() {

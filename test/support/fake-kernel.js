@@ -1,7 +1,7 @@
 // Processes, threads and a cgroup v2 tree in memory, behind the port of src/node/linux/kernel.ts.
 import { constants } from 'node:os';
 import { basename, dirname } from 'node:path';
-import { groupBy, sum } from '../../src/base/collections.ts';
+import { groupBy } from '../../src/base/collections.ts';
 import { IdSet } from '../../src/node/ids/id-set.ts';
 import { FakeClock } from './fake-clock.js';
 
@@ -19,6 +19,9 @@ export class FakeKernel {
   threads = new Map();
   #cgroups = new Map();
   #watches = new Set();
+  /** Of `{ kind: 'irq' | 'steal', cpu, share }`, one for a CPU. */
+  belowProcesses = [];
+  #belowMs = new Map();
   #idleMs = new Map();
   #lastPid = 100;
   #inodes = 0;
@@ -165,6 +168,10 @@ export class FakeKernel {
     return own.overlaps(inherited) ? own.intersect(inherited) : inherited;
   }
 
+  #isFrozen(path) {
+    return [...this.#cgroups].some(([above, { frozen }]) => frozen && isBelow(path, above));
+  }
+
   #notify(cgroup, isEntry, name) {
     for (const watches of this.#watches) watches.get(MOUNT + cgroup)?.(isEntry, name);
   }
@@ -172,7 +179,14 @@ export class FakeKernel {
   /** A scheduler that gives the most confined threads the least loaded of their CPUs. */
   #run(ms) {
     const load = new Map(this.online.ids.map((cpu) => [cpu, 0]));
-    const busy = [...this.threads.values()].filter((thread) => thread.busy > 0);
+    const shares = new Map();
+    for (const { kind, cpu, share } of this.belowProcesses) {
+      shares.set(cpu, share);
+      this.#belowMs.set(`${kind} ${cpu}`, (this.#belowMs.get(`${kind} ${cpu}`) ?? 0) + ms * share);
+    }
+    const busy = [...this.threads.values()].filter(
+      ({ busy, process }) => busy > 0 && !process.stopped && !this.#isFrozen(process.cgroup),
+    );
     const placed = busy
       .map((thread) => ({ thread, cpus: this.#mask(thread).ids }))
       .sort((a, b) => a.cpus.length - b.cpus.length)
@@ -182,13 +196,19 @@ export class FakeKernel {
         return { thread, cpu };
       });
     for (const { thread, cpu } of placed) {
-      const ranMs = (ms * thread.busy) / Math.max(1, load.get(cpu));
+      const ranMs = ms * thread.busy * Math.min(1, (1 - (shares.get(cpu) ?? 0)) / load.get(cpu));
+      thread.cpu = cpu;
       thread.ranMs += ranMs;
+      thread.process.ranMs = (thread.process.ranMs ?? 0) + ranMs;
       thread.waitedMs += ms * thread.busy - ranMs;
-      this.#cgroups.get(thread.process.cgroup).usedMs += ranMs;
+      for (const [path, cgroup] of this.#cgroups)
+        if (isBelow(thread.process.cgroup, path)) cgroup.usedMs += ranMs;
     }
     for (const [cpu, wanted] of load) {
-      this.#idleMs.set(cpu, (this.#idleMs.get(cpu) ?? 0) + ms * Math.max(0, 1 - wanted));
+      this.#idleMs.set(
+        cpu,
+        (this.#idleMs.get(cpu) ?? 0) + ms * Math.max(0, 1 - wanted - (shares.get(cpu) ?? 0)),
+      );
     }
   }
 
@@ -200,7 +220,8 @@ export class FakeKernel {
     }
     const ticks = (cpu) => {
       const idle = Math.round((this.#idleMs.get(cpu) ?? 0) / 10);
-      return `cpu${cpu} ${Math.round(this.clock.time / 10) - idle} 0 0 ${idle} 0\n`;
+      const below = (kind) => Math.round((this.#belowMs.get(`${kind} ${cpu}`) ?? 0) / 10);
+      return `cpu${cpu} ${Math.round(this.clock.time / 10) - idle} 0 0 ${idle} 0 ${below('irq')} 0 ${below('steal')}\n`;
     };
     return {
       '/proc/self/mountinfo': `1 0 0:1 / ${MOUNT} rw - cgroup2 cgroup2 rw\n`,
@@ -217,26 +238,24 @@ export class FakeKernel {
     const [, resource, effective] = /^cpuset\.(\w+)(\.effective)?$/.exec(file) ?? [];
     if (resource) return `${effective ? this.#effective(path, resource) : cgroup[resource]}\n`;
     const threads = [...this.threads.values()].filter(({ process }) => process.cgroup === path);
-    const all = [...this.#cgroups];
-    const isFrozen = all.some(([above, { frozen }]) => frozen && isBelow(path, above));
-    const usedMs = sum(all.map(([other, { usedMs }]) => (isBelow(other, path) ? usedMs : 0)));
     return {
       'cgroup.threads': threads.map(tidOf).join('\n'),
       'cgroup.procs': [...new Set(threads.map(({ process }) => process.pid))].join('\n'),
-      'cgroup.events': `populated 1\nfrozen ${Number(isFrozen)}\n`,
-      'cpu.stat': `usage_usec ${Math.round(usedMs * 1000)}\n`,
+      'cgroup.events': `populated 1\nfrozen ${Number(this.#isFrozen(path))}\n`,
+      'cpu.stat': `usage_usec ${Math.round(cgroup.usedMs * 1000)}\n`,
     }[file];
   }
 
-  #processFile({ tid, process, ranMs, waitedMs, busy }, file) {
+  #processFile({ tid, process, ranMs, waitedMs, busy, cpu = 0 }, file) {
     const { pid, parent, name, uid, effectiveUid = uid, anonymousMiB = 1, stopped } = process;
     const all = [...this.threads.values()];
     const state = stopped ? 'T' : busy > 0 ? 'R' : 'S';
+    const ticks = Math.round((process.ranMs ?? 0) / 10);
     switch (file) {
       case 'status':
         return `Name:\t${name}\nState:\t${state}\nTgid:\t${pid}\nPPid:\t${parent}\nUid:\t${uid}\t${effectiveUid}\nNStgid:\t${pid}\nRssAnon:\t${anonymousMiB * 1024} kB\nThreads:\t${all.filter((t) => t.process === process).length}\n`;
       case 'stat':
-        return `${tid} (${name}) ${state} ${parent}${' 0'.repeat(17)} ${process.startTime} 0\n`;
+        return `${tid} (${name}) ${state} ${parent} 0 0 ${process.tty ?? 0}${' 0'.repeat(6)} ${ticks}${' 0'.repeat(7)} ${process.startTime}${' 0'.repeat(16)} ${cpu}\n`;
       case 'children':
         return all
           .filter((t) => t.tid === t.process.pid && t.process.parent === pid)

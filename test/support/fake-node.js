@@ -35,6 +35,8 @@ export async function fakeNode({ config = '', shape = '2x4x1', slurm = {}, ...ha
 class FakeNode {
   log = [];
   notified = [];
+  /** The system's name for each uid. Slurm has it in a task's variables, so the first task tells. */
+  users = new Map();
   #stepds = new Map();
 
   constructor(kernel, folder) {
@@ -55,8 +57,12 @@ class FakeNode {
   async start(config) {
     const writer = (level) => [level, (fields, msg) => this.log.push({ level, msg, ...fields })];
     const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map(writer));
-    this.services = await openServices(this.settings(config), this.kernel, log, async (...call) =>
-      this.notified.push(call),
+    this.services = await openServices(
+      this.settings(config),
+      this.kernel,
+      log,
+      async (...call) => this.notified.push(call),
+      async (uid) => this.users.get(uid),
     );
   }
 
@@ -100,6 +106,7 @@ class FakeNode {
       ...(spec && { SLURM_AFFINITY_BIND: spec }),
       ...env,
     };
+    if (env?.SLURM_JOB_USER && !this.users.has(uid)) this.users.set(uid, env.SLURM_JOB_USER);
     const parent = this.#stepds.get(stepPath);
     return {
       cgroup,

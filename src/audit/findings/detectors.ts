@@ -10,6 +10,7 @@ import { memoryRemote } from './memory-remote.ts';
 import { numaImbalance } from './numa-imbalance.ts';
 import { oversubscribed } from './oversubscribed.ts';
 import { pileUp } from './pile-up.ts';
+import { interference } from './interference.ts';
 
 /** These judge each sample of a job's threads. */
 export const THREAD_DETECTORS: readonly Detector[] = [
@@ -25,4 +26,7 @@ export const THREAD_DETECTORS: readonly Detector[] = [
 ];
 
 /** These judge its account, in every audit and at its end. */
-export const ACCOUNT_DETECTORS: readonly Detector<unknown, AccountEvidence>[] = [idleCores];
+export const ACCOUNT_DETECTORS: readonly Detector<unknown, AccountEvidence>[] = [
+  interference,
+  idleCores,
+];

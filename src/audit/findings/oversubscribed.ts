@@ -7,9 +7,12 @@ import {
   type ObservedTask,
 } from '../../jobs/model/observed.ts';
 import type { Detector } from './detector.ts';
+import { spins } from '../advice/runtimes.ts';
 
 /** A thread that waits at a barrier for part of the time must not hide the rest. */
 const TOLERANCE = 0.9;
+/** Threads that spin for each other all wait for the one that has no CPU. */
+const ONE_TOO_MANY = 0.6;
 /** Where more of its CPUs' time than this idles, the threads are piled up and not too many. */
 const MOST_IDLE = 0.25;
 
@@ -36,9 +39,17 @@ export const oversubscribed: Detector<Load> = {
     if (idleCpuSeconds + strandedCpuSeconds > MOST_IDLE * allocatedCpuSeconds) return [];
     const ready = sum([...threads.demand.values()]);
     const busy = processes.filter(({ demand }) => demand >= 0.5);
+    const spinning = busy.filter(
+      ({ program, demand }) => program && spins(program, Math.round(demand)),
+    );
+    // Only the busiest few are read, and they stand for the others.
+    const isSpinning = 2 * spinning.length > busy.filter(({ program }) => program).length;
     // A pool with a thread for each CPU, and the thread that feeds it, is how Java runs by default.
     const isOnePool = busy.length === 1 && ready < cpus + 2;
-    if (isOnePool || ready < TOLERANCE * settings.oversubscribed_ratio * cpus) return [];
+    const isTooMany = isSpinning
+      ? ready >= cpus + ONE_TOO_MANY
+      : !isOnePool && ready >= TOLERANCE * settings.oversubscribed_ratio * cpus;
+    if (!isTooMany) return [];
     return [{ facts: { cpus, threads: Math.round(ready), processes: Math.max(1, busy.length) } }];
   },
 

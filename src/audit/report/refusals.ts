@@ -1,5 +1,5 @@
 import type { TaskId } from '../../jobs/state/task-store.ts';
-import { refusalLines } from './user-report.ts';
+import { refusalLines, type Place } from './user-report.ts';
 import type { Clock } from '../../base/clock.ts';
 import { Problem } from '../../base/problem.ts';
 import { clip } from '../../base/text.ts';
@@ -28,7 +28,7 @@ export class Refusals {
   }
 
   /** Keeps the first of its step. */
-  add({ task, stepName, error }: Refused, context: { host: string; nodeId: number }): void {
+  add({ task, stepName, error }: Refused, context: Place): void {
     const path = task?.step;
     if (!task || path === undefined || stepName === undefined || !(error instanceof Problem)) {
       return;

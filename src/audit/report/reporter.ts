@@ -5,7 +5,7 @@ import { isUsersMistake } from '../../base/problem.ts';
 import type { Duty } from '../../base/scheduler.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { addFindings } from '../../jobs/model/kept-findings.ts';
-import { labelsIn } from '../../jobs/model/labels.ts';
+import { labelsClaimedIn } from '../../jobs/model/labels.ts';
 import { isOwner } from '../../jobs/model/viewer.ts';
 import type { LiveRun, Runs } from '../../jobs/runs/runs.ts';
 import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
@@ -20,7 +20,8 @@ import { ignoredRequestFinding } from '../findings/request-ignored.ts';
 import { Refusals, type Refused } from './refusals.ts';
 import { ALL_JOBS, ReportFlags } from './report-flags.ts';
 import { tell, untold } from './untold.ts';
-import { userReport } from './user-report.ts';
+import { userReport, type Place } from './user-report.ts';
+import { withClaims } from '../../jobs/model/observe-run.ts';
 
 /** A user can call as often as they like, and an audit is not free. */
 const FRESH_MS = 250;
@@ -109,7 +110,7 @@ export class Reporter {
     await this.#auditOnceMore(id);
     const live = find();
     if (!live || (isSrunTask && !this.#isLast(live, step, localId))) return [];
-    live.run = { ...labelsIn(variables), ...live.run };
+    live.run = withClaims(live.run, labelsClaimedIn(variables));
     return this.#tell(live, variables, !isSrunTask);
   }
 
@@ -169,11 +170,13 @@ export class Reporter {
     return userReport(live.run, findings, { ...this.#placeOf(variables), withSummary });
   }
 
-  #placeOf({ SLURM_NODEID: nodeId = '', SLURMD_NODENAME: name = '' }: Environment) {
+  #placeOf(variables: Environment): Place {
+    const { SLURM_NODEID: id, SLURM_JOB_NUM_NODES: nodes, SLURMD_NODENAME: name = '' } = variables;
     const host = /^[\w.-]{1,64}$/.test(name)
       ? name
       : (this.parts.node.view.slurm.nodeName ?? hostname());
-    return { host, nodeId: /^\d{1,9}$/.test(nodeId) ? Number(nodeId) : 0 };
+    const number = (text = '') => (/^\d{1,9}$/.test(text) ? Number(text) : 0);
+    return { host, nodeId: number(id), nodes: Math.max(number(nodes), number(id) + 1) };
   }
 }
 

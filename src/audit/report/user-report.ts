@@ -3,15 +3,25 @@ import { count } from '../../base/text.ts';
 import type { Finding } from '../../base/finding.ts';
 import type { Run } from '../../jobs/model/run.ts';
 import { oneForEachCode } from '../../jobs/model/kept-findings.ts';
+import { partsOf, percent } from './account-parts.ts';
 
-/** The nodes of a job mostly have the same to say. The first says it all, and these a line each. */
-const BRIEF_NODES = 3;
+/** The nodes of a job mostly have the same to say. The first says it all, and so many a line each. */
+const BRIEF_NODES = 32;
 
-export interface ReportContext {
+export interface Place {
   readonly host: string;
-  /** The node's place among the job's. */
+  /** The node's place among the job's, and their number. */
   readonly nodeId: number;
+  readonly nodes: number;
+}
+
+export interface ReportContext extends Place {
   readonly withSummary: boolean;
+}
+
+/** Nodes do not hear each other, so in a large job an even sample of them speaks. */
+function speaks({ nodeId, nodes }: Place): boolean {
+  return nodeId < 4 || nodeId % Math.ceil(nodes / BRIEF_NODES) === 0;
 }
 
 export function userReport(
@@ -21,7 +31,7 @@ export function userReport(
 ): string[] {
   const { host, nodeId, withSummary } = context;
   const all = oneForEachCode(findings);
-  if (nodeId > BRIEF_NODES || (all.length === 0 && !withSummary)) return [];
+  if (all.length === 0 ? !withSummary || nodeId >= 4 : !speaks(context)) return [];
   const subject = `Job ${job.squeueId ?? job.id} on ${host}`;
   const heading =
     job.usage || all.length === 0 ? usageOf(job) : `has ${count(all.length, 'finding')}`;
@@ -37,22 +47,27 @@ export function userReport(
 }
 
 /** A typo is the same on every node. Of any other refusal, each node gives its own reason. */
-export function refusalLines(
-  message: string,
-  isTypo: boolean,
-  { host, nodeId }: Omit<ReportContext, 'withSummary'>,
-): string[] {
+export function refusalLines(message: string, isTypo: boolean, place: Place): string[] {
+  const { host, nodeId } = place;
   const lines = message.split('\n');
   if (nodeId === 0) return lines;
-  return isTypo || nodeId > BRIEF_NODES ? [] : lines.slice(0, 1).map((line) => `${host}: ${line}`);
+  return isTypo || !speaks(place) ? [] : lines.slice(0, 1).map((line) => `${host}: ${line}`);
 }
 
+/** How the job did, to follow its name. */
 export function usageOf({ usage }: Pick<Run, 'usage'>): string {
   if (!usage) return 'was not measured';
   const { allocatedCpuSeconds: allocated, usedCpuSeconds: used } = usage;
   if (used === undefined) return `held ${cpuTime(allocated)}`;
-  const percent = Math.min(100, Math.round((100 * used) / Math.max(allocated, 0.001)));
-  return `used ${percent}% of its ${cpuTime(allocated)}`;
+  const own = `used ${percent(Math.min(1, used / Math.max(allocated, 0.001)))} of its ${cpuTime(allocated)}`;
+  // Idle time is what one expects the rest to be.
+  const rest = partsOf(usage)
+    .filter(
+      ({ name, share, cpuSeconds }) =>
+        !['used', 'idle'].includes(name) && share >= 0.05 && cpuSeconds >= 5,
+    )
+    .map(({ share, words }) => `${percent(share)} was ${words}`);
+  return [own, ...rest].join(', ').replace(/, (?!.*, )/, ', and ');
 }
 
 /** Such as " (2 min, 6 CPU-minutes lost)". */

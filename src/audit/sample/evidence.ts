@@ -7,6 +7,15 @@ import type { Booking } from '../account/account.ts';
 import type { Holding } from '../account/holding.ts';
 import type { MemoryMap } from './memory-maps.ts';
 import type { BusyProcess, ThreadSample } from './threads.ts';
+import type { Outsider } from './outsiders.ts';
+
+/** What outsiders took of a job's CPUs in one booking. */
+export interface Intrusion {
+  readonly seconds: number;
+  readonly takenCpuSeconds: number;
+  /** Undefined where some was taken, and it is not known by whom. */
+  readonly outsiders: readonly Outsider[] | undefined;
+}
 
 /** What every audit knows of a job. */
 export interface AccountEvidence {
@@ -22,6 +31,9 @@ export interface AccountEvidence {
   readonly booking: Booking | undefined;
   /** At the last sample of its threads, the busiest first. */
   readonly processes: readonly BusyProcess[];
+  /** For the last `interference_after` seconds, newest first. */
+  readonly intrusions: readonly Intrusion[];
+  readonly userName: (uid: number) => string | undefined;
 }
 
 /** What an audit knows that has sampled the job's threads. */

@@ -1,4 +1,4 @@
-import { hasPassedBeat } from '../../base/clock.ts';
+import { hasPassedBeat, within } from '../../base/clock.ts';
 import { SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
 import { allocatedCpus, type ObservedJob } from '../../jobs/model/observed.ts';
 import type { Counters } from '../../jobs/model/usage.ts';
@@ -7,11 +7,15 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
 import type { Config } from '../../settings/config.ts';
-import { book, type Booking, type Waiting } from '../account/account.ts';
+import { book, othersTime, type Booking, type Waiting } from '../account/account.ts';
 import { holdingOf, isInteractive, withGpusInUse, type Holding } from '../account/holding.ts';
 import { MemoryMaps } from './memory-maps.ts';
 import { Meter } from './meter.ts';
 import { ThreadSampler, type BusyProcess, type ThreadSample } from './threads.ts';
+import { sum } from '../../base/collections.ts';
+import type { Intrusion } from './evidence.ts';
+import type { Outsider } from './outsiders.ts';
+import { Programs } from './programs.ts';
 
 /** For how many audits a job's threads are sampled. The first is also the longest pause. */
 const AFTER_START = 15;
@@ -21,7 +25,19 @@ const CHANGE_IN_CPUS = 0.5;
 const CHANGE_IN_SHARE = 0.2;
 /** A job does not settle while one of its threads waits for this share of the time. */
 const RESTLESS_WAITING = 0.2;
+/** So many of the busiest processes are read, and an audit waits this long for them. */
+const PROGRAMS = { count: 8, patienceMs: 50 };
+/** Where others use less of the job's CPUs than this, nobody looks for them. */
+const NOTABLE_CPUS = 0.05;
 const NO_WAITING: Waiting = { seconds: 0, longestSeconds: 0, workers: 0 };
+
+/** What else an audit has found when it books. */
+export interface Occasion {
+  readonly threads?: ThreadSample;
+  /** Those on the job's CPUs. Undefined where they are not known. */
+  readonly outsiders?: readonly Outsider[] | undefined;
+  readonly isFinal?: boolean;
+}
 
 /**
  * Gathers the evidence about one run. Its counters are read in every audit. So are its threads until
@@ -31,10 +47,12 @@ export class Sampler {
   readonly meter: Meter;
   readonly memory: MemoryMaps;
   processes: readonly BusyProcess[] = [];
+  intrusions: readonly Intrusion[] = [];
   holding: Holding | undefined;
   /** Undefined before the first. */
   threads: ThreadSample | undefined;
   readonly #threads: ThreadSampler;
+  readonly #programs: Programs;
   #isInteractive = false;
   #sampledAt = -Infinity;
   #settlesAt: number;
@@ -50,6 +68,7 @@ export class Sampler {
   ) {
     this.meter = new Meter(counters?.usedCpuSeconds);
     this.memory = new MemoryMaps(kernel, slowReads);
+    this.#programs = new Programs(kernel, slowReads);
     this.#threads = new ThreadSampler(kernel, startedAt, counters?.waitedSeconds);
     this.#settlesAt = this.#after(AFTER_START);
   }
@@ -75,17 +94,24 @@ export class Sampler {
       return { ...this.threads, seconds: 0, waiting: this.threads.waiting && NO_WAITING };
     }
     const threads = (this.threads = await this.#threads.sample(job, at));
-    this.processes = await this.#threads.processesIn(threads);
+    this.processes = await this.#withPrograms(await this.#threads.processesIn(threads));
     if ((threads.waiting?.longestSeconds ?? 0) >= RESTLESS_WAITING * threads.seconds)
       this.unsettle();
     return threads;
   }
 
+  /** Whether its CPUs have done enough work that was not its own to be worth a search for outsiders. */
+  isIntruded(from: Counters): boolean {
+    const [{ latest }, cpus] = [this.meter, this.holding?.cpus ?? 0];
+    if (!latest || latest.isSuspended) return false;
+    return (othersTime(from, latest, cpus) ?? 0) > NOTABLE_CPUS * (latest.at - from.at);
+  }
+
   /**
-   * What the meter has read since `from`. `threads` is this audit's sample, if it took one. A settled
+   * What the meter has read since `from`. A settled
    * job whose use has changed is booked only by the next audit, whose sample tells why.
    */
-  book(from: Counters, threads: ThreadSample | undefined, isFinal: boolean): Booking | undefined {
+  book(from: Counters, { threads, outsiders, isFinal }: Occasion): Booking | undefined {
     const [{ latest }, { holding }] = [this.meter, this];
     if (!latest || !holding || latest.at <= from.at || threads?.seconds === 0) return undefined;
     const busyCpus =
@@ -96,9 +122,10 @@ export class Sampler {
       this.unsettle();
       if (!threads && !isFinal) return undefined;
     }
-    const outsidersSeconds = this.meter.mayHaveMissed ? 'unknown' : undefined;
+    const seen = outsiders && sum(outsiders.map(({ ownCpus }) => ownCpus)) * (latest.at - from.at);
+    const outsidersSeconds = this.meter.mayHaveMissed ? (seen ?? 'unknown') : undefined;
     this.meter.mayHaveMissed = false;
-    return book({
+    const booking = book({
       from,
       to: { ...latest, waitedSeconds: this.#threads.counted },
       holding: withGpusInUse(holding, busyCpus),
@@ -107,6 +134,22 @@ export class Sampler {
       isInteractive: this.#isInteractive,
       idleShare: this.settings().idle_share,
     });
+    const { takenCpuSeconds = 0, suspendedSeconds = 0 } = booking.usage;
+    let age = 0;
+    this.intrusions = [
+      { seconds: booking.seconds + suspendedSeconds, takenCpuSeconds, outsiders },
+      ...this.intrusions,
+    ].filter(({ seconds }) => (age += seconds) - seconds < this.settings().interference_after);
+    return booking;
+  }
+
+  async #withPrograms(processes: readonly BusyProcess[]): Promise<BusyProcess[]> {
+    const busiest = processes.slice(0, PROGRAMS.count);
+    this.#programs.keepOnly(new Set(processes.map(({ pid }) => pid)));
+    const read = (process: BusyProcess) =>
+      within(this.kernel.clock, PROGRAMS.patienceMs, this.#programs.read(process));
+    const programs = await Promise.all(busiest.map(read));
+    return processes.map((process, index) => ({ ...process, program: programs[index] }));
   }
 
   /** A little more than so many audits from now, as they come early or late. */

@@ -4,6 +4,7 @@ import { readProcessTimes, readThreadTimes, type ThreadTime } from '../../node/l
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { readStartTime, readStatus, type ProcessId } from '../../node/linux/procfs.ts';
 import type { Waiting } from '../account/account.ts';
+import type { Program } from '../advice/program.ts';
 
 /** A thread that wants less of a CPU than this only sleeps. */
 const AWAKE = 0.01;
@@ -26,6 +27,8 @@ export interface BusyProcess extends ProcessId {
   /** Its threads that ran, and how many CPUs they wanted. */
   readonly tids: readonly number[];
   readonly demand: number;
+  /** Only of the busiest few, and once it has been read. */
+  readonly program?: Program | undefined;
 }
 
 /** Samples one job's threads. It costs a read for each. */

@@ -10,6 +10,8 @@ import type { ThrottledLog } from '../../base/throttled-log.ts';
 import type { Allocations, JobRun } from '../../jobs/state/allocations.ts';
 import { bindThread, setCpuset } from './apply.ts';
 import type { LiveNode, NodeView } from '../../node/live/live-node.ts';
+import type { Runs } from '../../jobs/runs/runs.ts';
+import type { UserNames } from '../../node/live/user-names.ts';
 
 /** A job's share of this node, in at most one of `cpuIds`, `cores` and `scontrol`. */
 export interface RegisterRequest {
@@ -32,6 +34,8 @@ export class Registrar {
   constructor(
     private readonly node: LiveNode,
     private readonly allocations: Allocations,
+    private readonly runs: Pick<Runs, 'addUnseen'>,
+    private readonly users: Pick<UserNames, 'learn'>,
     private readonly writesCpusets: () => boolean,
     private readonly log: ThrottledLog,
   ) {}
@@ -58,11 +62,13 @@ export class Registrar {
     if (cpus && stepCpus && !cpus.contains(stepCpus)) {
       throw new Problem('bad-request', `the step's CPUs, ${stepCpus}, leave the job's, ${cpus}`);
     }
+    const labels = request.env && labelsIn(request.env);
+    if (uid !== undefined && labels?.user !== undefined) this.users.learn(uid, labels.user);
     this.allocations.register(cgroups, {
       ...run,
       uid,
       gpus,
-      labels: request.env && labelsIn(request.env),
+      labels,
       cpus: cpus?.toString(),
     });
     if (step) {
@@ -73,7 +79,8 @@ export class Registrar {
   }
 
   forget(job: string, node: string | undefined): void {
-    this.allocations.forget(job, node);
+    const unseen = this.allocations.forget(job, node);
+    if (unseen) this.runs.addUnseen(unseen);
   }
 
   /** A step that was not registered by itself has the job's CPUs. */

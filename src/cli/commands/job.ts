@@ -10,6 +10,7 @@ import { count, printable, quote } from '../../base/text.ts';
 import { askDaemon } from '../daemon-client.ts';
 import { describeFindings, exitByFindings } from '../findings.ts';
 import { show, table, terminalWidth, wrap, type OutputOptions } from '../output.ts';
+import { drawAccount } from '../account-bar.ts';
 
 interface Options extends OutputOptions {
   readonly respread?: boolean;
@@ -34,19 +35,21 @@ export async function run(options: Options, [id = '']: string[]): Promise<void> 
 function describeJob(job: Run, width: number): string[] {
   const { id, endedAt, cpus, abstractCpus, repairs = 0, steps, findings = [] } = job;
   const facts = [
-    endedAt === undefined ? 'running' : `ended ${endedAt}`,
+    endedAt === undefined ? (job.suspended ? 'suspended' : 'running') : `ended ${endedAt}`,
     cpus === undefined ? 'CPUs unknown' : `machine CPU ${cpus} (abstract ${abstractCpus ?? ''})`,
     ...(job.gpus?.length ? [`GPU ${printable(job.gpus.join())}`] : []),
     ...(job.restarts ? [`requeued ${count(job.restarts, 'time')}`] : []),
     ...(repairs > 0 ? [count(repairs, 'repair')] : []),
   ];
   const name = job.squeueId === undefined ? id : `${job.squeueId} (${id})`;
-  const usage = job.usage ? [`It ${usageOf(job)}.`] : [];
+  const usage = job.usage ? wrap(`It ${usageOf(job)}.`, width) : [];
   const heading = [...wrap(`Job ${name}: ${facts.join(', ')}`, width), ...usage];
   if (!steps) return [...heading, "Only the job's owner and root see more."];
   return [
     ...heading,
+    ...drawAccount(job, width),
     ...steps.flatMap((step) => describeStep(step, width)),
+    ...(job.droppedTasks ? ['', `${count(job.droppedTasks, 'more task')} did not fit.`] : []),
     ...(findings.length === 0 ? ['', 'No findings.'] : describeFindings(findings, width)),
     ...(job.droppedFindings ? ['', `${job.droppedFindings} more were not kept.`] : []),
     ...(job.earlierRuns ?? []).flatMap(({ endedAt = '', findings = [] }) => {

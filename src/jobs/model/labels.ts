@@ -34,3 +34,8 @@ export function labelsIn(variables: Environment): Labels {
   };
   return withoutGaps(labels);
 }
+
+/** A task can export anything. Its user is its uid, and only the Prolog learns of components. */
+export function labelsClaimedIn(variables: Environment): Labels {
+  return labelsIn({ ...variables, SLURM_JOB_USER: undefined, SLURM_HET_JOB_ID: undefined });
+}

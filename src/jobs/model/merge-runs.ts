@@ -4,12 +4,18 @@ import type { Run } from './run.ts';
 import { mergeSteps } from './steps.ts';
 import { addUsage } from './usage.ts';
 import { withoutGaps } from '../../base/collections.ts';
+import { addPhase } from './timeline.ts';
 
 const KEPT_RUNS = 4;
 
 /** A job without a cgroup between its steps ends once for each, and a requeued one for each run. */
 export function mergeRuns(earlier: Run | undefined, later: Run): Run {
   if (!earlier || earlier.uid !== (later.uid ?? earlier.uid)) return later;
+  // A crash can make a run end twice. Outside Slurm, an id is only its parent's pid.
+  if (later.run !== undefined && later.run === earlier.run && !later.id.startsWith('run-')) {
+    const held = ({ usage }: Run) => usage?.allocatedCpuSeconds ?? 0;
+    return held(later) > held(earlier) ? { ...later, earlierRuns: earlier.earlierRuns } : earlier;
+  }
   if (isRequeued(earlier, later)) {
     const { endedAt, cpus, findings, earlierRuns = [] } = earlier;
     const runs = [...earlierRuns, { endedAt, cpus, findings }];
@@ -27,6 +33,7 @@ export function mergeRuns(earlier: Run | undefined, later: Run): Run {
       earlier.usage && later.usage
         ? addUsage(earlier.usage, later.usage)
         : (earlier.usage ?? later.usage),
+    timeline: (later.timeline ?? []).reduce(addPhase, earlier.timeline ?? []),
     repairs: (earlier.repairs ?? 0) + (later.repairs ?? 0),
     steps: mergeSteps(earlier.steps ?? [], later.steps ?? []),
     findings: kept,
@@ -37,6 +44,8 @@ export function mergeRuns(earlier: Run | undefined, later: Run): Run {
 /** Slurm tells a requeued job's tasks so. And within one run, no step starts twice. */
 function isRequeued(earlier: Run, later: Run): boolean {
   if (later.restarts !== undefined && later.restarts !== earlier.restarts) return true;
+  // The Prolog runs once for each run.
+  if (later.steps?.length === 0) return (later.startedAt ?? '') > (earlier.endedAt ?? '');
   return (later.steps ?? []).some(({ name, tasks }) => {
     const before = earlier.steps?.find((step) => step.name === name)?.tasks ?? [];
     const pids = new Set(before.map((task) => task.pid));

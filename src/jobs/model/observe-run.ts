@@ -6,6 +6,7 @@ import type { Machine } from '../../node/slurm/machine.ts';
 import { allocatedCpus, gpusOfJob, isRunning, tasksOf, type ObservedJob } from './observed.ts';
 import type { Run } from './run.ts';
 import { mergeSteps, reportStep } from './steps.ts';
+import type { Labels } from './labels.ts';
 
 /** From what the kernel knows, so that any daemon finds the same. A requeue makes a new cgroup. */
 export function runIdOf(bootId: string, { key, inode }: Pick<ObservedJob, 'key' | 'inode'>) {
@@ -20,10 +21,9 @@ export function observeRun(run: Run, job: ObservedJob, { numbering }: Machine): 
   const [tasks, cpus, gpus] = [tasksOf(job), allocatedCpus(job), gpusOfJob(job)];
   const steps = job.steps.map((step) => reportStep(step, false));
   return {
-    // A task's word fills in only what is missing. The Prolog's beats it.
-    ...tasks.find((task) => task.labels?.user ?? task.labels?.squeueId)?.labels,
-    ...run,
-    ...job.labels,
+    ...withClaims(run, tasks.find(({ labels = {} }) => Object.keys(labels).length > 0)?.labels),
+    // The Prolog's word stands, also where it says that this is no array's task.
+    ...(job.labels && { squeueId: undefined, ...job.labels, registered: true }),
     ...withoutGaps({
       id: job.id,
       // At its start and its end, only root's processes are in a job.
@@ -35,6 +35,11 @@ export function observeRun(run: Run, job: ObservedJob, { numbering }: Machine): 
     }),
     steps: mergeSteps(run.steps ?? [], steps),
   };
+}
+
+/** A task's word fills in only what is missing. */
+export function withClaims(run: Run, claims: Labels = {}): Run {
+  return { ...claims, ...(run.registered && { squeueId: undefined }), ...run };
 }
 
 /** With its steps as they are now, and only the findings that hold. */

@@ -4,6 +4,11 @@ import { oneOf } from '../../base/schema.ts';
 import { LabelsSchema } from './labels.ts';
 import { StepSchema } from './steps.ts';
 import { UsageSchema } from './usage.ts';
+import { PhaseSchema } from './timeline.ts';
+
+const Details = Type.Optional(
+  Type.Record(Type.String(), Type.Union([Type.String(), Type.Number(), Type.Boolean()])),
+);
 
 export const FindingSchema = Type.Object({
   code: oneOf(FINDING_CODES),
@@ -16,8 +21,15 @@ export const FindingSchema = Type.Object({
   ),
   seconds: Type.Optional(Type.Number({ description: 'How long it has held' })),
   lostCpuSeconds: Type.Optional(Type.Number({ description: 'Absent where it cannot be priced' })),
-  details: Type.Optional(
-    Type.Record(Type.String(), Type.Union([Type.String(), Type.Number(), Type.Boolean()])),
+  details: Details,
+  forRoot: Type.Optional(
+    Type.Object(
+      { message: Type.Optional(Type.String()), fix: Type.String(), details: Details },
+      {
+        description:
+          'Only in the log and the state. For root, an answer has it in the fields above',
+      },
+    ),
   ),
   job: Type.Optional(Type.String()),
   step: Type.Optional(Type.String()),
@@ -41,13 +53,18 @@ export const RunSchema = Type.Object({
   gpus: Type.Optional(Type.Array(Type.String())),
   uid: Type.Optional(Type.Integer()),
   ...LabelsSchema.properties,
+  registered: Type.Optional(Type.Boolean({ description: "Whether those are the Prolog's word" })),
   startedAt: Type.Optional(Type.String()),
   endedAt: Type.Optional(Type.String()),
   usage: Type.Optional(UsageSchema),
+  timeline: Type.Optional(
+    Type.Array(PhaseSchema, { description: "Only for the job's owner and root" }),
+  ),
   repairs: Type.Optional(Type.Integer()),
   steps: Type.Optional(
     Type.Array(StepSchema, { description: "Only for the job's owner and root" }),
   ),
+  droppedTasks: Type.Optional(Type.Integer({ description: 'How many more its steps had' })),
   findings: Type.Optional(Type.Array(FindingSchema)),
   droppedFindings: Type.Optional(Type.Integer({ description: 'How many more it had' })),
   restarts: Type.Optional(Type.Integer({ description: 'How often it has been requeued' })),

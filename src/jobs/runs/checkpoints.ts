@@ -5,6 +5,7 @@ import { JsonFolder } from '../../base/json-folder.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { CountersSchema } from '../model/usage.ts';
 import { migrateRun } from './migrate.ts';
+import { withinBytes } from './quota.ts';
 
 const ToldSchema = Type.Object({
   /** The codes that the job has had on its stderr: at an end, and while it ran. */
@@ -49,7 +50,6 @@ export class Checkpoints {
     for (const name of await this.#files.names()) {
       const checkpoint = await this.#files.read(name);
       if (checkpoint) found.push({ ...checkpoint, job: migrateRun(checkpoint.job) });
-      else await this.#files.remove(name);
     }
     return found;
   }
@@ -62,15 +62,13 @@ export class Checkpoints {
     void this.#serial.run(() => {
       const latest = this.#unsaved.get(name) ?? checkpoint;
       this.#unsaved.delete(name);
-      return this.#files.write(name, latest);
+      return this.#files.write(name, { ...latest, job: withinBytes(latest.job) });
     });
   }
 
   /** Only once the job is safe elsewhere. */
-  remove(name: string, isSafe: Promise<boolean>): void {
-    void this.#serial.run(async () => {
-      if (await isSafe) await this.#files.remove(name);
-    });
+  remove(name: string, whenSafe: Promise<void>): void {
+    void whenSafe.then(() => this.#serial.run(() => this.#files.remove(name)));
   }
 
   close(): Promise<void> {

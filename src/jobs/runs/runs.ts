@@ -7,12 +7,14 @@ import { mergeRuns } from '../model/merge-runs.ts';
 import { asRunning, endRun, newRun, observeRun, runIdOf } from '../model/observe-run.ts';
 import type { ObservedJob } from '../model/observed.ts';
 import type { Run } from '../model/run.ts';
-import type { Counters } from '../model/usage.ts';
+import { NO_USAGE, type Counters } from '../model/usage.ts';
 import type { Snapshot } from '../snapshot/observer.ts';
 import type { Checkpoints, Told } from './checkpoints.ts';
 import type { History } from './history.ts';
 import type { RecentRuns } from './recent-runs.ts';
 import { hasCalled } from '../model/steps.ts';
+import { IdSet } from '../../node/ids/id-set.ts';
+import type { StoredAllocation } from '../state/allocations.ts';
 
 const LOGGED_FINDINGS = 8;
 
@@ -37,6 +39,7 @@ interface Parts {
   readonly history: History;
   readonly checkpoints: Checkpoints;
   readonly recent: RecentRuns;
+  readonly userName: (uid: number) => string | undefined;
   readonly log: Log;
 }
 
@@ -78,7 +81,9 @@ export class Runs {
 
   /** Those that run, and those that have just ended. */
   get recent(): Run[] {
-    return [...this.live.map(({ run }) => run), ...this.parts.recent.all()];
+    return [...this.live.map(({ run }) => run), ...this.parts.recent.all()].map((run) =>
+      this.#named(run),
+    );
   }
 
   of(job: ObservedJob): LiveRun | undefined {
@@ -92,7 +97,7 @@ export class Runs {
       if (run.steps !== live.run.steps && run.steps?.some(({ tasks }) => tasks.some(hasCalled))) {
         live.told = { ...live.told, hasCalled: true };
       }
-      this.#live.set(live.id, Object.assign(live, { run, job }));
+      this.#live.set(live.id, Object.assign(live, { run: this.#named(run), job }));
     }
     return ended.map(({ live }) => live);
   }
@@ -126,13 +131,43 @@ export class Runs {
     if (findings[0]) log[LOG_LEVELS[findings[0].severity]](fields, 'job ended with findings');
   }
 
-  /** Slurm's own id for one that squeue shows: of an array's task, or of a job's component. */
-  idOf(shown: string): string {
-    const [, first, offset] = /^(\d+)\+(\d+)$/.exec(shown) ?? [];
-    const running = this.live.find(({ run }) => run.squeueId === shown)?.run.id;
+  /** For a job that its Prolog registered, and that ended before any audit saw it. */
+  addUnseen({ job: id, uid, labels, cpus, registeredAt }: StoredAllocation): void {
+    if (registeredAt === undefined || this.live.some(({ run }) => run.id === id)) return;
+    const { clock, bootId, recent, history } = this.parts;
+    const seconds = Math.max(0, clock.wallTime() - registeredAt) / 1000;
+    const held = cpus === undefined ? undefined : IdSet.parse(cpus).size * seconds;
+    const unseen = {
+      ...newRun(id, runIdOf(bootId, { key: id, inode: registeredAt })),
+      ...(labels && { ...labels, registered: true }),
+      uid,
+      cpus,
+      startedAt: new Date(registeredAt).toISOString(),
+      usage:
+        held === undefined
+          ? undefined
+          : { ...NO_USAGE, allocatedCpuSeconds: held, unknownCpuSeconds: held },
+    };
+    const run = endRun(unseen, clock.wallTime());
+    recent.add(run);
+    void history.add(run);
+  }
+
+  /**
+   * Slurm's own id for one that squeue shows: of an array's task, or of a job's component. Any task
+   * can claim to be an array's, so the Prolog's word comes first, and then the asker's own job.
+   */
+  idOf(shown: string, asker: number): string {
+    const [, first, mark, offset] = /^(\d+)([+_])(\d+)$/.exec(shown) ?? [];
+    if (mark === undefined) return shown;
+    const known = [...this.live.map(({ run }) => run), ...this.parts.history.entries];
+    const named = known.filter(({ squeueId }) => squeueId === shown);
+    const found =
+      named.find(({ registered }) => registered) ??
+      named.find(({ uid }) => uid === asker) ??
+      named.sort((a, b) => Number(a.id) - Number(b.id))[0];
     // Slurm numbers the components of a job in a row.
-    const inRow = first === undefined ? shown : String(Number(first) + Number(offset));
-    return running ?? this.parts.history.idOf(shown) ?? inRow;
+    return found?.id ?? (mark === '+' ? String(Number(first) + Number(offset)) : shown);
   }
 
   /** The last jobs that ended, newest first: of one user, or of all. */
@@ -143,7 +178,7 @@ export class Runs {
   /** As `snapshot` shows them, which may be later than the last audit. It changes nothing. */
   running(snapshot: Snapshot): Run[] {
     return this.#match(snapshot).running.map(({ live, run, job }) =>
-      asRunning(run, job, live.holding),
+      asRunning(this.#named(run), job, live.holding),
     );
   }
 
@@ -183,6 +218,12 @@ export class Runs {
       running: all.filter(({ isRunning }) => isRunning),
       ended: all.filter(({ isRunning }) => !isRunning),
     };
+  }
+
+  /** One uid has one name, however late that is learnt. */
+  #named(run: Run): Run {
+    const user = (run.uid === undefined ? undefined : this.parts.userName(run.uid)) ?? run.user;
+    return user === run.user ? run : { ...run, user };
   }
 
   #start(id: string, job: ObservedJob): LiveRun {

@@ -192,8 +192,10 @@ export class ObservedJobs {
 
 /** Root has processes in every job: the extern step's sleep, and tasks before they exec. */
 function ownerOf(steps: readonly ObservedStep[]): number | undefined {
-  const tasks = steps.flatMap((step) => step.tasks);
-  return tasks.find((task) => task.uid)?.uid ?? (tasks.some(isRunning) ? 0 : undefined);
+  const isRoots = steps.some(({ name, tasks }) => name !== 'extern' && tasks.some(isRunning));
+  return (
+    steps.flatMap((step) => step.tasks).find((task) => task.uid)?.uid ?? (isRoots ? 0 : undefined)
+  );
 }
 
 /** Without task/affinity, `--cpu-bind` reaches the task's variables but is never applied. */

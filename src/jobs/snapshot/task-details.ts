@@ -1,5 +1,5 @@
 import { groupBy } from '../../base/collections.ts';
-import { labelsIn } from '../model/labels.ts';
+import { labelsClaimedIn } from '../model/labels.ts';
 import type { ObservedTask } from '../model/observed.ts';
 import { isLauncher } from '../../node/slurm/launchers.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
@@ -8,6 +8,7 @@ import { readStatus } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
 import { GPU_VARIABLES } from '../../node/slurm/task-gpus.ts';
+import { parseStat } from '../../node/linux/cpu-time.ts';
 
 /** A task is read again this long after each reading, as a wrapper script execs its program. */
 const REREAD_AFTER_MS = [0, 1000, 10_000, 60_000];
@@ -79,12 +80,15 @@ export class TaskDetails {
     const variables = await this.slowReads.variables(user, pid);
     entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
     const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
+    const stat = variables?.SLURM_PTY_PORT && this.kernel.read(`/proc/${pid}/stat`);
+    // A job that was submitted from a shell under srun inherits that variable, but not the terminal.
+    const hasTerminal = !!stat && parseStat(stat).hasTerminal;
     // Programs that set their title wipe their variables; what we read before still holds.
-    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name), name, uid };
+    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name, hasTerminal), name, uid };
   }
 }
 
-function factsIn(variables: Environment, name: string): Partial<Details> {
+function factsIn(variables: Environment, name: string, hasTerminal: boolean): Partial<Details> {
   const environment = new TaskEnvironment(variables);
   const { localId, cpusPerTask, exportedCpus } = environment;
   const ofGpus = GPU_VARIABLES.filter((key) => key in variables).map((key) => [
@@ -101,8 +105,8 @@ function factsIn(variables: Environment, name: string): Partial<Details> {
     Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
   const { OMP_PROC_BIND: pins = variables.OMP_PLACES ?? 'false' } = variables;
   const traits = {
-    labels: labelsIn(variables),
-    hasTerminal: variables.SLURM_PTY_PORT !== undefined,
+    labels: labelsClaimedIn(variables),
+    hasTerminal,
     pinsOpenMp: !/^(false)?$/i.test(pins),
     wantsNoReport: variables.SLURM_AFFINITY_REPORT === 'never',
   };

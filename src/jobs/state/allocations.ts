@@ -7,6 +7,7 @@ import type { CpuSet } from '../../node/ids/ids.ts';
 import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
 import { nodeOfBase } from '../../node/slurm/cgroup-layout.ts';
 import type { Store } from '../../base/journal.ts';
+import { countDropped } from '../../base/dropped.ts';
 
 /** Those whose jobs never came, as when an Epilog was missed, are dropped past this. */
 export const MAX_ALLOCATIONS = 8192;
@@ -22,6 +23,8 @@ const Stored = Type.Object({
   /** Slurm's indices. */
   gpus: Type.Optional(Type.String()),
   labels: Type.Optional(LabelsSchema),
+  /** Milliseconds since 1970. */
+  registeredAt: Type.Optional(Type.Number()),
   /** The job's cgroup and its inode, once that has been seen. */
   cgroup: Type.Optional(Type.String()),
   inode: Type.Optional(Type.Integer()),
@@ -65,12 +68,18 @@ export class Allocations {
     const presentInode = news.inode ?? (known?.cgroup ? cgroups.inode(known.cgroup) : known?.inode);
     const sameRun = known?.inode === undefined || known.inode === presentInode;
     if (!known) this.#makeRoom();
-    this.#change(key, { ...(sameRun ? known : {}), ...withoutGaps(news) });
+    this.#change(key, {
+      registeredAt: cgroups.kernel.clock.wallTime(),
+      ...(sameRun ? known : {}),
+      ...withoutGaps(news),
+    });
   }
 
-  forget(job: string, node: string | undefined): void {
+  /** Gives the job's entry if its cgroup was never seen. */
+  forget(job: string, node: string | undefined): StoredAllocation | undefined {
     const ended = this.#entriesOf(job).filter(([, entry]) => isSameNode(entry.node, node));
     for (const [key] of ended) this.#change(key);
+    return ended.find(([, { step, cgroup }]) => step === undefined && cgroup === undefined)?.[1];
   }
 
   of(run: JobRun, step?: string): RegisteredAllocation {
@@ -108,6 +117,7 @@ export class Allocations {
     if (this.store.entries.size < MAX_ALLOCATIONS) return;
     for (const [key, { inode }] of this.store.entries) {
       if (inode !== undefined) continue;
+      countDropped('allocations');
       this.#change(key);
       return;
     }

@@ -15,6 +15,7 @@ export interface ProcessTime {
   readonly startTime: number;
   /** Where it last ran. */
   readonly cpu: MachineCpu;
+  readonly ownCpuSeconds: number;
   /** Its own, and that of the children which it has waited for. */
   readonly cpuSeconds: number;
 }
@@ -34,6 +35,7 @@ export function parseStat(text: string): ProcessTime {
     hasTerminal: field(7) !== 0,
     startTime: field(22),
     cpu: field(39) as MachineCpu,
+    ownCpuSeconds: (field(14) + field(15)) / TICKS_PER_SECOND,
     cpuSeconds: (field(14) + field(15) + field(16) + field(17)) / TICKS_PER_SECOND,
   };
 }

@@ -46,8 +46,22 @@ export function usageSeries(
     job_taken_cpu_seconds_total: perRun('CPU time that outsiders took from a job.', [], (job) => [
       [{}, job.usage?.takenCpuSeconds],
     ]),
-    job_lost_cpu_seconds_total: perRun('CPU time that a job left idle.', ['code', 'cause'], (job) =>
-      (job.usage?.losses ?? []).map(({ code, cause, cpuSeconds }) => [{ code, cause }, cpuSeconds]),
+    job_idle_cpu_seconds_total: perRun(
+      "CPU time in which a job's CPUs idled, by whether its threads were waiting for one.",
+      ['state'],
+      ({ usage }) => [
+        [{ state: 'idle' }, usage?.idleCpuSeconds],
+        [{ state: 'stranded' }, usage?.strandedCpuSeconds],
+      ],
+    ),
+    job_lost_cpu_seconds_total: perRun(
+      "The idle time that was a job's own doing.",
+      ['code', 'cause'],
+      (job) =>
+        (job.usage?.losses ?? []).map(({ code, cause, cpuSeconds }) => [
+          { code, cause },
+          cpuSeconds,
+        ]),
     ),
     job_finding_seconds_total: perRun(
       "How long a job's longest finding of a code has held.",

@@ -4,6 +4,7 @@ import type { TopologyReport } from '../../node/slurm/topology-report.ts';
 import { Markup, markup } from './markup.ts';
 import { holdersOf, pictureOf } from './picture.ts';
 import { drawSvg, fillOf } from './svg.ts';
+import { ACCOUNT_STYLE, renderAccount } from './account.ts';
 
 const STYLE = new Markup(`
 body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; background: #fff; margin: 1.5rem auto; max-width: 1140px; padding: 0 1rem }
@@ -37,12 +38,13 @@ export function renderPage({
   return markup`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="refresh" content="30"><link rel="icon" href="data:,">
-<title>${host} - affinityd</title><style>${STYLE}</style></head>
+<title>${host} - affinityd</title><style>${STYLE}${ACCOUNT_STYLE}</style></head>
 <body><h1>${host}</h1>
 ${findings.length === 0 ? markup`<p>No findings.</p>` : findings.map(renderFinding)}
 <figure>${drawSvg(pictureOf(topology, holdersOf(jobs)))}</figure>
 <h2>Jobs</h2>
 ${jobs.length === 0 ? markup`<p>${noJobs}</p>` : renderJobs(jobs)}
+${jobs.map(renderAccount)}
 </body></html>
 `.text;
 }

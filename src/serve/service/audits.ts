@@ -29,6 +29,7 @@ interface Parts {
   readonly notes: Notes;
   readonly allocations: Allocations;
   readonly scheduler: Scheduler;
+  readonly userName: (uid: number) => string | undefined;
   readonly config: () => Config;
   readonly log: Log;
   readonly throttled: ThrottledLog;

@@ -3,7 +3,7 @@ import { Problem } from '../../base/problem.ts';
 import { quote } from '../../base/text.ts';
 import type { Turns } from '../../base/turns.ts';
 import type { Run } from '../../jobs/model/run.ts';
-import { asSeenBy, isOwner, type Viewer } from '../../jobs/model/viewer.ts';
+import { asSeenBy, findingFor, isOwner, type Viewer } from '../../jobs/model/viewer.ts';
 import type { LiveRun, Runs } from '../../jobs/runs/runs.ts';
 import type { Move } from '../../bind/hold/respread.ts';
 import type { Observer } from '../../jobs/snapshot/observer.ts';
@@ -31,7 +31,9 @@ export class JobQueries {
   findings(viewer: Viewer): Finding[] {
     const all = this.parts.runs.live;
     const visible = all.filter(({ run }) => viewer === 'monitoring' || isOwner(viewer, run));
-    return gravestFirst(visible.flatMap(({ holding }) => holding));
+    return gravestFirst(
+      visible.flatMap(({ holding }) => holding.map((one) => findingFor(viewer, one))),
+    );
   }
 
   async running(viewer: Viewer): Promise<Run[]> {
@@ -52,7 +54,9 @@ export class JobQueries {
     const { observer, runs, turns } = this.parts;
     const [id = '', step] = shown.split('.');
     const snapshot = await observer.look();
-    const report = await turns.take(uidOf(viewer), () => runs.find(snapshot, runs.idOf(id)));
+    const report = await turns.take(uidOf(viewer), () =>
+      runs.find(snapshot, runs.idOf(id, uidOf(viewer))),
+    );
     if (!report) throw new Problem('not-found', `this node knows no job ${quote(id)}`);
     if (step === undefined) return asSeenBy(viewer, report);
     const steps = report.steps?.filter(({ name }) => name === step);
@@ -65,7 +69,7 @@ export class JobQueries {
 
   async respread(viewer: Viewer, shown: string): Promise<Move[]> {
     const { runs, respread } = this.parts;
-    const id = runs.idOf(shown.replace(/\..*/, ''));
+    const id = runs.idOf(shown.replace(/\..*/, ''), uidOf(viewer));
     const live = runs.live.find(({ run }) => run.id === id);
     if (!live) throw new Problem('not-found', `no job ${quote(id)} runs on this node`);
     if (!isOwner(viewer, live.run)) throw new Problem('forbidden', `job ${id} is another user's`);

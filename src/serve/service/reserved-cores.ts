@@ -1,11 +1,9 @@
-import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { listThreads } from '../../node/linux/procfs.ts';
 import type { Log } from '../../base/log.ts';
 import { messageOf } from '../../base/problem.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
-import { reservedCores } from '../../node/slurm/node-resources.ts';
-import { setting } from '../../node/slurm/slurm-conf.ts';
+import { reservedCpus } from '../../node/slurm/reserved-cpus.ts';
 import { bindThread } from '../../bind/hold/apply.ts';
 
 /** Keeps the daemon on the cores that Slurm reserves for the system, where there are any. */
@@ -28,12 +26,4 @@ export function keepToReservedCores(
       log.warn({ cause: messageOf(error) }, 'cannot move to the reserved cores');
     }
   };
-}
-
-function reservedCpus({ slurm, numbering }: Machine): CpuSet | undefined {
-  const scheduler = setting(slurm.files?.slurm?.lines ?? [], 'SchedulerParameters') ?? '';
-  if (slurm.whyUnknown !== undefined) return undefined;
-  const cores =
-    slurm.nodeLine && reservedCores(slurm.nodeLine, /spec_cores_first/i.test(scheduler));
-  return cores && numbering.cpusOfCores(cores);
 }

@@ -27,6 +27,7 @@ import { openStateFolder } from './state-folder.ts';
 import { Scheduler, SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
 import { FoundRanks } from '../../jobs/state/found-ranks.ts';
 import { scheduleAudits } from './audits.ts';
+import { askSystemForUser, UserNames } from '../../node/live/user-names.ts';
 
 /** Leaves time to bind a rank within 2 s of its start, even if it takes a second look. */
 const RANK_SCAN_SECONDS = 1;
@@ -39,12 +40,14 @@ export async function openServices(
   kernel: Kernel,
   log: Log,
   notifyJob = notifyThroughSlurm,
+  askForUser = askSystemForUser,
 ) {
   const { clock } = kernel;
   let settings = first;
   const config = () => settings;
   const throttled = new ThrottledLog(log, () => clock.now());
   const node = await LiveNode.open(sourcesIn(first), kernel, log, check);
+  const users = new UserNames(clock, askForUser);
   const markChanged = (job: string) => {
     observer.markChanged(job);
   };
@@ -52,6 +55,7 @@ export async function openServices(
     kernel,
     log,
     throttled,
+    userName: users.of,
     onChange: markChanged,
   });
   const { intents, notes, allocations, runs } = state;
@@ -87,6 +91,7 @@ export async function openServices(
     ...shared,
     observer,
     scheduler,
+    userName: users.of,
     config,
     log,
     throttled,
@@ -97,7 +102,7 @@ export async function openServices(
     },
   });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
-  const registrar = new Registrar(node, allocations, writesCpusets, throttled);
+  const registrar = new Registrar(node, allocations, runs, users, writesCpusets, throttled);
   const turns = new Turns(clock);
   const binder = new Binder({
     ...shared,

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { Allocations, reviveAllocation } from '../../jobs/state/allocations.ts';
 import { Checkpoints } from '../../jobs/runs/checkpoints.ts';
-import { History } from '../../jobs/runs/history.ts';
+import { History, reviveEntry } from '../../jobs/runs/history.ts';
 import { Runs } from '../../jobs/runs/runs.ts';
 import { RecentRuns, reviveRun } from '../../jobs/runs/recent-runs.ts';
 import { Intents } from '../../bind/hold/intents.ts';
@@ -18,12 +18,16 @@ interface Parts {
   readonly kernel: Kernel;
   readonly log: Log;
   readonly throttled: ThrottledLog;
+  readonly userName: (uid: number) => string | undefined;
   /** With the id of the job. */
   readonly onChange: (job: string) => void;
 }
 
 /** Hands each file of the state folder to its one owner. */
-export async function openStateFolder(folder: string, { kernel, log, throttled, onChange }: Parts) {
+export async function openStateFolder(
+  folder: string,
+  { kernel, log, throttled, userName, onChange }: Parts,
+) {
   const bootId = readBootId(kernel);
   const ofThisBoot = <Value>(name: string, revive: (stored: unknown) => Value) =>
     new Journal({ file: join(folder, name), bootId, revive, log });
@@ -32,14 +36,16 @@ export async function openStateFolder(folder: string, { kernel, log, throttled, 
   const allocations = ofThisBoot('allocations.jsonl', reviveAllocation);
   const shapes = new Journal({ file: join(folder, 'node.jsonl'), revive: reviveShape, log });
   const recent = new Journal({ file: join(folder, 'recent.jsonl'), revive: reviveRun, log });
-  const journals = [intents, notes, allocations, shapes, recent];
-  const history = new History(join(folder, 'history'), throttled);
+  const index = new Journal({ file: join(folder, 'history.jsonl'), revive: reviveEntry, log });
+  const journals = [intents, notes, allocations, shapes, recent, index];
+  const history = new History(join(folder, 'history'), index, kernel.clock, throttled);
   const checkpoints = new Checkpoints(join(folder, 'running'), throttled);
   const runs = await Runs.open({
     clock: kernel.clock,
     bootId,
     history,
     checkpoints,
+    userName,
     recent: new RecentRuns(recent, kernel.clock),
     log,
   });
