@@ -6,6 +6,8 @@ export default defineConfig({
   test: {
     // Each lab file boots a guest, and a guest keeps at least one core busy.
     maxWorkers: 2,
+    reporters: ['default', './test/support/skipped-reporter.js'],
+    includeTaskLocation: true,
     projects: [
       {
         test: {

@@ -56,7 +56,7 @@ void SetAffinity(const Napi::CallbackInfo &info) {
 // For files of /proc and of cgroups. Undefined where the process or cgroup is gone.
 Napi::Value ReadKernelFile(const Napi::CallbackInfo &info) {
   const std::string path = info[0].As<Napi::String>();
-  const auto [text, error] = ReadFile(path);
+  const auto [text, error] = ReadStart(path, IntArgument(info, 1));
   if (error == 0) return Napi::String::New(info.Env(), text);
   const bool gone = error == ENOENT || error == ESRCH || error == ENODEV || error == ENOTDIR;
   if (gone) return info.Env().Undefined();
@@ -67,6 +67,28 @@ Napi::Value ReadFiles(const Napi::CallbackInfo &info) {
   const size_t limit = IntArgument(info, 1);
   return MapInBackground(info[0].As<Napi::Array>(),
                          [limit](const std::string &path) { return ReadFile(path, limit); });
+}
+
+Napi::Value ReadStarts(const Napi::CallbackInfo &info) {
+  const size_t limit = IntArgument(info, 1);
+  return MapInBackground(info[0].As<Napi::Array>(),
+                         [limit](const std::string &path) { return ReadStart(path, limit); });
+}
+
+Napi::Value ReadVariables(const Napi::CallbackInfo &info) {
+  const size_t limit = IntArgument(info, 1);
+  const Napi::Array list = info[2].As<Napi::Array>();
+  std::set<std::string> names;
+  for (uint32_t i = 0; i < list.Length(); i++) names.insert(list.Get(i).As<Napi::String>());
+  return MapInBackground(info[0].As<Napi::Array>(), [limit, names](const std::string &path) {
+    return PickVariables(path, limit, names);
+  });
+}
+
+Napi::Value WriteFiles(const Napi::CallbackInfo &info) {
+  const std::string text = info[1].As<Napi::String>();
+  return MapInBackground(info[0].As<Napi::Array>(),
+                         [text](const std::string &path) { return WriteFile(path, text); });
 }
 
 template <Answer (*Transform)(const std::string &)>
@@ -121,6 +143,9 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("sendDatagram", Napi::Function::New<SendDatagram>(env));
   exports.Set("queryNvml", Napi::Function::New<QueryNvml>(env));
   exports.Set("readFiles", Napi::Function::New<ReadFiles>(env));
+  exports.Set("readStarts", Napi::Function::New<ReadStarts>(env));
+  exports.Set("readVariables", Napi::Function::New<ReadVariables>(env));
+  exports.Set("writeFiles", Napi::Function::New<WriteFiles>(env));
   exports.Set("statFiles", Napi::Function::New<MapEach<StatFile>>(env));
   exports.Set("groupByMask", Napi::Function::New<MapEach<GroupByMask>>(env));
   return exports;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads of files and of threads' masks, which the audit does in bulk.
+// Work on files and on threads' masks, which is done in bulk or may block.
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -35,12 +37,43 @@ inline Answer ReadFile(const std::string &path, size_t limit = SIZE_MAX) {
   Answer answer;
   char chunk[16384];
   ssize_t length;
-  while ((length = read(fd, chunk, sizeof chunk)) > 0 && answer.text.size() + length <= limit) {
-    answer.text.append(chunk, length);
+  while ((length = read(fd, chunk, sizeof chunk)) > 0) {
+    if (answer.text.append(chunk, length).size() > limit) break;
   }
   answer.error = length < 0 ? errno : length > 0 ? EFBIG : 0;
   close(fd);
   return answer.error == EISDIR ? ListFolder(path) : answer;
+}
+
+// The first `limit` bytes of a file.
+inline Answer ReadStart(const std::string &path, size_t limit) {
+  Answer answer = ReadFile(path, limit);
+  if (answer.error != EFBIG) return answer;
+  return {answer.text.substr(0, limit)};
+}
+
+// Of the NAME=value entries in the first `limit` bytes of an environment, the first with each of
+// these names. ENODATA where it holds no entry at all.
+inline Answer PickVariables(const std::string &path, size_t limit, std::set<std::string> names) {
+  const Answer whole = ReadStart(path, limit);
+  Answer picked{"", whole.error ? whole.error : ENODATA};
+  for (size_t at = 0, end; (end = whole.text.find('\0', at)) != std::string::npos; at = end + 1) {
+    const size_t equals = at + std::strcspn(&whole.text[at], "= ");
+    if (equals == at || whole.text[equals] != '=') continue;
+    picked.error = 0;
+    if (names.erase(whole.text.substr(at, equals - at))) {
+      picked.text.append(whole.text, at, end + 1 - at);
+    }
+  }
+  return picked;
+}
+
+inline Answer WriteFile(const std::string &path, const std::string &text) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (fd < 0) return {"", errno};
+  const int error = write(fd, text.data(), text.size()) < 0 ? errno : 0;
+  close(fd);
+  return {"", error};
 }
 
 // "d" for a folder, then what changes when the file does.

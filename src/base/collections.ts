@@ -30,7 +30,7 @@ export function areSame(a: readonly unknown[], b: readonly unknown[]): boolean {
 }
 
 /** For a pure function of a value that never changes. The answer goes when the value does. */
-export function rememberingEach<Key extends object, T extends object>(compute: (key: Key) => T) {
+export function rememberingEach<Key extends object, T>(compute: (key: Key) => T) {
   const known = new WeakMap<Key, T>();
   return (key: Key): T => {
     const answer = known.get(key) ?? compute(key);

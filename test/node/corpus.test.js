@@ -16,7 +16,7 @@ import { ctlJson } from '../support/programs.js';
 
 if (CORPUS.length === 0) {
   process.stderr.write(`Skipping the machine corpus: there is none at ${CORPUS_FOLDER}\n`);
-  test.skip('the machine corpus is absent');
+  test.runIf(CORPUS.length > 0)('real machines');
 }
 
 test.each(CORPUS)('topology --json equals slurmd on $file', async (machine) => {

@@ -5,7 +5,6 @@ import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
-import { documentText } from '../support/documents.js';
 import { filesOf } from '../support/machines.js';
 import { A, IS_ROOT, NOBODY, start, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
@@ -86,19 +85,46 @@ test.runIf(IS_ROOT)("nor behind 120 tasks that waited for each other's GPUs", as
   expect(answers()).toBeLessThan(30);
 });
 
-test('answers that are not read count against their user', async () => {
-  const { daemon } = await largeNode();
-  for (const socket of range(4).map(() => connect(daemon.socket))) {
+test('a request that is sent before the last answer ends its connection', async () => {
+  const { socket: path } = await startDaemon();
+  const socket = connect(path).on('error', () => {});
+  let answers = '';
+  socket.on('data', (bytes) => (answers += bytes));
+  socket.write('GET /v1/topology HTTP/1.1\r\nHost: x\r\n\r\n'.repeat(20));
+  await once(socket, 'close');
+  expect(answers).toBe('');
+});
+
+test('a thousand questions for a job of 5 MB cost little memory, and launches go on', async () => {
+  const note = { result: 'refused', spec: 'x', reason: 'x'.repeat(500) };
+  const task = { pid: 1, name: 'x', actual: A, threads: 1, strays: 0, gpus: [], note };
+  const tasks = range(1024).map(() => task);
+  const steps = range(8).map((name) => ({ name: String(name), running: false, tasks }));
+  const endedAt = new Date().toISOString();
+  const job = { id: '7', running: false, uid: process.getuid(), endedAt, steps };
+  const folder = scratch({
+    config: '',
+    'state/history/7.json': JSON.stringify({ format: 1, job }),
+  });
+  const daemon = await startDaemon({ folder });
+  expect((await daemon.get('/v1/jobs/7')).steps).toHaveLength(8);
+
+  let refused = 0;
+  for (const socket of range(1000).map(() => connect(daemon.socket))) {
     onTestFinished(() => void socket.destroy());
-    await once(socket.on('error', () => {}).pause(), 'connect');
-    socket.write('GET /v1/topology HTTP/1.1\r\nHost: x\r\n\r\n'.repeat(450));
+    // Only the head of each answer is read.
+    socket
+      .on('error', () => {})
+      .once('data', (head) => {
+        socket.pause();
+        if (head.includes('HTTP/1.1 429')) refused++;
+      });
+    socket.write('GET /v1/jobs/7 HTTP/1.1\r\nHost: x\r\n\r\n');
   }
-  await expect
-    .poll(() => daemon.get('/metrics'), { timeout: 40_000 })
-    .toMatch(/refusals_total [1-9]/);
-  const peakKiB = /VmHWM:\s*(\d+)/.exec(
-    readFileSync(`/proc/${daemon.child.pid}/status`, 'utf8'),
-  )[1];
-  const limitMiB = /^MemoryMax=(\d+)M$/m.exec(documentText('systemd/affinityd.service'))[1];
-  expect(peakKiB / 1024).toBeLessThan(Number(limitMiB));
+  const { pid } = start('sleep', [600]);
+  const spec = `repair,map_cpu:${A}`;
+  expect((await daemon.call('POST', '/v1/bindings', { pid, localId: 0, spec })).status).toBe(200);
+  await expect.poll(() => refused).toBeGreaterThan(900);
+  const status = readFileSync(`/proc/${daemon.child.pid}/status`, 'utf8');
+  expect(/VmHWM:\s*(\d+)/.exec(status)[1] / 1024).toBeLessThan(256);
 });

@@ -105,6 +105,17 @@ test('a GPU driver and MIG instances that come up late end the false finding', a
   expect(await codes()).not.toContain('gres-count-mismatch');
 });
 
+test("while NVIDIA's driver hangs, the daemon starts, binds and says so", async () => {
+  const folder = scratch(filesOf('1x2x1', { gpus: ['0-1'] }));
+  const information = join(folder, `proc/driver/nvidia/gpus/${pciOf(0)}/information`);
+  rmSync(information);
+  execFileSync('mkfifo', [information]);
+  const daemon = await startDaemon({ config: `topology.sysroot = "${folder}"` });
+  expect(await bind(daemon)).toMatchObject({ bound: true });
+  expect(await health(daemon)).toMatchObject(degraded('do not answer'));
+  expect(await daemon.stop()).toBe(0);
+});
+
 test('while its TCP port is taken, the daemon binds tasks and keeps trying', async () => {
   const squatter = createServer().listen(0, '127.0.0.1');
   onTestFinished(() => void squatter.close());

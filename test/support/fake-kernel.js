@@ -88,15 +88,23 @@ export class FakeKernel {
 
   // The port.
 
-  read(path) {
+  read(path, maxBytes) {
     this.before('read', path);
-    return this.#text(path);
+    return this.#text(path)?.slice(0, maxBytes);
   }
 
-  async readInBackground(paths) {
+  async readInBackground(paths, maxBytes) {
     if (paths.length > 0) await this.before('readInBackground', paths.join());
-    return paths.map((path) => this.#text(path) ?? '');
+    return paths.map((path) => this.#text(path)?.slice(0, maxBytes) ?? '');
   }
+
+  async readVariables(pid, names) {
+    const [text] = await this.readInBackground([`/proc/${pid}/environ`]);
+    const isNamed = (entry) => names.includes(entry.split('=')[0]);
+    return text === '' ? undefined : text.split('\0').filter(isNamed);
+  }
+
+  executable = (pid) => this.threads.get(pid)?.process.executable;
 
   async write(path, text) {
     await this.before('write', path, text);
@@ -108,11 +116,15 @@ export class FakeKernel {
     this.#notify(dirname(path).slice(MOUNT.length), false, basename(path));
   }
 
-  subfolders(folder) {
+  subfolders(folder, max) {
     const threads = [...this.threads.values()];
     if (folder === '/proc') return threads.filter((t) => t.tid === t.process.pid).map(tidOf);
     const pid = Number(/^\/proc\/(\d+)\/task$/.exec(folder)?.[1]);
-    if (pid) return threads.filter(({ process }) => process.pid === pid).map(tidOf);
+    if (pid)
+      return threads
+        .filter(({ process }) => process.pid === pid)
+        .map(tidOf)
+        .slice(0, max);
     const below = (path) => path !== '/' && dirname(path) === cgroupAt(folder);
     return [...this.#cgroups.keys()].filter(below).map((path) => basename(path));
   }

@@ -1,6 +1,12 @@
 import type { Credentials } from '../../node/linux/addon.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
-import { listChildren, readStartTime, readStatus, runsAs } from '../../node/linux/procfs.ts';
+import {
+  lineOf,
+  listChildren,
+  readStartTime,
+  readStatus,
+  runsAs,
+} from '../../node/linux/procfs.ts';
 import type { ProcessId, ProcessStatus } from '../../node/linux/procfs.ts';
 import type { Location, SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
 import { Problem } from '../../base/problem.ts';
@@ -58,12 +64,6 @@ function findRelative(
   const level = caller.namespacePids.length - 1;
   const matches = (status: ProcessStatus | undefined) =>
     status?.namespacePids[level] === claimedPid;
-  for (
-    let status: ProcessStatus | undefined = caller;
-    status;
-    status = readStatus(kernel, status.parent)
-  ) {
-    if (matches(status)) return status.pid;
-  }
+  for (const status of lineOf(kernel, caller.pid)) if (matches(status)) return status.pid;
   return listChildren(kernel, caller.pid).find((child) => matches(readStatus(kernel, child)));
 }

@@ -3,7 +3,7 @@ import { stepOfTask } from '../decide/task-step.ts';
 import type { Intents } from '../hold/intents.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, NumaSet } from '../../node/ids/ids.ts';
-import { isAlive, readStatus } from '../../node/linux/procfs.ts';
+import { isAlive, lineOf } from '../../node/linux/procfs.ts';
 import { Problem } from '../../base/problem.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
 import { visibleGpus } from '../../node/slurm/task-gpus.ts';
@@ -117,12 +117,11 @@ export function enclosingIntent(
   ancestor: number,
 ) {
   const { kernel } = cgroups;
-  const isOwn = (status?: { uid: number }) => status?.uid === target.uid;
-  for (let status = readStatus(kernel, ancestor); status && isOwn(status);) {
+  for (const status of lineOf(kernel, ancestor)) {
+    if (status.uid !== target.uid) break;
     const intent = intents.get(status.pid);
     const isAbove = intent && intent.step === target.location.step?.path && isAlive(kernel, intent);
     if (isAbove) return intent;
-    status = readStatus(kernel, status.parent);
   }
   return undefined;
 }

@@ -12,13 +12,20 @@ interface Addon {
   getAffinity(tid: number): string;
   setAffinity(tid: number, mask: string): void;
   /** Undefined where it is gone, which is too common to be worth an exception. */
-  readKernelFile(path: string): string | undefined;
+  readKernelFile(path: string, maxBytes: number): string | undefined;
   peerCredentials(fd: number): Credentials;
   peerHungUp(fd: number): boolean;
   sendDatagram(socketPath: string, message: string): void;
   queryNvml(library: string): unknown;
-  /** These three work on threads of their own. A number is the `errno` of a file that failed. */
+  /** The rest work on threads of their own. A number is the `errno` of a file that failed. */
   readFiles(paths: readonly string[], maxBytes: number): Promise<(string | number)[]>;
+  readStarts(paths: readonly string[], maxBytes: number): Promise<(string | number)[]>;
+  readVariables(
+    paths: readonly string[],
+    maxBytes: number,
+    names: readonly string[],
+  ): Promise<(string | number)[]>;
+  writeFiles(paths: readonly string[], text: string): Promise<(string | number)[]>;
   statFiles(paths: readonly string[]): Promise<(string | number)[]>;
   groupByMask(threadLists: readonly string[]): Promise<string[]>;
 }

@@ -1,10 +1,11 @@
-import { closeSync, constants, openSync, readdirSync, statSync, write } from 'node:fs';
-import { promisify } from 'node:util';
+import { opendirSync, readlinkSync, statSync } from 'node:fs';
+import { getSystemErrorName } from 'node:util';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { addon } from './addon.ts';
 import { SYSTEM_CLOCK, type Clock } from '../../base/clock.ts';
 import { MAX_FILE_BYTES, unlessGone } from '../../base/files.ts';
+import { Semaphore } from '../../base/semaphore.ts';
 import { FolderWatches } from './folder-watches.ts';
 
 export type Watches = Pick<FolderWatches, 'add' | 'keepOnly'>;
@@ -16,13 +17,17 @@ export type Watches = Pick<FolderWatches, 'add' | 'keepOnly'>;
  */
 export interface Kernel {
   readonly clock: Clock;
-  /** Undefined where the process or cgroup is gone. */
-  read(path: string): string | undefined;
+  /** At most `maxBytes` of it. Undefined where the process or cgroup is gone. */
+  read(path: string, maxBytes?: number): string | undefined;
   /** Off the event loop, and holding up nothing else if it hangs. What cannot be read is empty. */
-  readInBackground(paths: readonly string[]): Promise<string[]>;
-  /** Asynchronous, because the kernel moves tasks and pages before it returns. */
+  readInBackground(paths: readonly string[], maxBytes?: number): Promise<string[]>;
+  /** Likewise, the NAME=value entries of a process that have these names. Undefined if it has none at all. */
+  readVariables(pid: number, names: readonly string[]): Promise<string[] | undefined>;
+  /** The program that a process runs. Undefined where it is gone, or closed to us. */
+  executable(pid: number): string | undefined;
+  /** Off the event loop, because the kernel takes locks, and moves tasks and pages. */
   write(path: string, text: string): Promise<void>;
-  subfolders(folder: string): string[];
+  subfolders(folder: string, max?: number): string[];
   inode(folder: string): number | undefined;
   watchFolders(onOverflow: () => void): Watches;
   getAffinity(tid: number): CpuSet;
@@ -32,31 +37,45 @@ export interface Kernel {
   groupByMask(threadLists: readonly string[]): Promise<string[]>;
 }
 
-const writeAsync = promisify(write);
+/** Three quarters of this is the most that exec takes. */
+const MAX_ENVIRONMENT_BYTES = 8 * 2 ** 20;
+/** Each write that waits for a kernel lock holds a thread. */
+const writers = new Semaphore(8);
 
 export const LINUX: Kernel = {
   clock: SYSTEM_CLOCK,
-  read: (path) => addon().readKernelFile(path),
+  read: (path, maxBytes = MAX_FILE_BYTES) => addon().readKernelFile(path, maxBytes),
 
-  async readInBackground(paths) {
-    const answers = paths.length === 0 ? [] : await addon().readFiles(paths, MAX_FILE_BYTES);
+  async readInBackground(paths, maxBytes = MAX_FILE_BYTES) {
+    const answers = paths.length === 0 ? [] : await addon().readStarts(paths, maxBytes);
     return answers.map((answer) => (typeof answer === 'string' ? answer : ''));
   },
 
-  async write(path, text) {
-    const fd = openSync(path, constants.O_WRONLY);
+  async readVariables(pid, names) {
+    const path = `/proc/${pid}/environ`;
+    const [answer] = await addon().readVariables([path], MAX_ENVIRONMENT_BYTES, names);
+    return typeof answer === 'string' ? answer.split('\0').slice(0, -1) : undefined;
+  },
+
+  executable(pid) {
     try {
-      await writeAsync(fd, text);
-    } finally {
-      closeSync(fd);
+      return readlinkSync(`/proc/${pid}/exe`);
+    } catch {
+      return undefined;
     }
   },
 
-  subfolders(folder) {
+  async write(path, text) {
+    const [answer] = await writers.run(() => addon().writeFiles([path], text));
+    if (typeof answer !== 'number') return;
+    const error = new Error(`${getSystemErrorName(-answer)}: cannot write ${path}`);
+    throw Object.assign(error, { errno: -answer });
+  },
+
+  subfolders(folder, max = Infinity) {
     // A cgroup has dozens of files, and most have no children: two links say so at less cost.
     const links = unlessGone(() => statSync(folder, { throwIfNoEntry: false }))?.nlink ?? 2;
-    const entries = links > 2 ? unlessGone(() => readdirSync(folder, { withFileTypes: true })) : [];
-    return (entries ?? []).filter((entry) => entry.isDirectory()).map(({ name }) => name);
+    return (links > 2 ? unlessGone(() => listFolders(folder, max)) : undefined) ?? [];
   },
 
   inode: (folder) => statSync(folder, { throwIfNoEntry: false })?.ino,
@@ -69,3 +88,16 @@ export const LINUX: Kernel = {
 
   groupByMask: async (lists) => (lists.length === 0 ? [] : addon().groupByMask(lists)),
 };
+
+function listFolders(folder: string, max: number): string[] {
+  const entries = opendirSync(folder, { bufferSize: 256 });
+  try {
+    const names: string[] = [];
+    for (let entry; names.length < max && (entry = entries.readSync());) {
+      if (entry.isDirectory()) names.push(entry.name);
+    }
+    return names;
+  } finally {
+    entries.closeSync();
+  }
+}

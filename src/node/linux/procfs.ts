@@ -1,7 +1,13 @@
+import { countDropped } from '../../base/dropped.ts';
+import { Problem } from '../../base/problem.ts';
 import type { Kernel } from './kernel.ts';
 
 /** Bounds one walk on the event loop. The next audit repairs the rest. */
 const MAX_TREE_THREADS = 2048;
+/** A user can make each of these lists as long as they like. */
+const MAX_THREADS = 8192;
+const MAX_CHILDREN_BYTES = 32 * 1024;
+const MAX_ANCESTORS = 512;
 
 export interface ProcessStatus {
   readonly pid: number;
@@ -64,12 +70,30 @@ export function isAlive(kernel: Kernel, { pid, startTime }: ProcessId): boolean 
 }
 
 export function listThreads(kernel: Kernel, pid: number): number[] {
-  return kernel.subfolders(`/proc/${pid}/task`).map(Number);
+  const tids = kernel.subfolders(`/proc/${pid}/task`, MAX_THREADS).map(Number);
+  if (tids.length === MAX_THREADS) countDropped('thread lists');
+  return tids;
 }
 
 /** Those that one thread of the process started. */
 export function listChildren(kernel: Kernel, pid: number, tid = pid): number[] {
-  return parseIds(kernel.read(`/proc/${pid}/task/${tid}/children`) ?? '');
+  const text = kernel.read(`/proc/${pid}/task/${tid}/children`, MAX_CHILDREN_BYTES) ?? '';
+  if (text.length < MAX_CHILDREN_BYTES) return parseIds(text);
+  countDropped('child lists');
+  // The last one may be cut in two.
+  return parseIds(text).slice(0, -1);
+}
+
+/** A process, its parent, and so on. To stop short would let a process hide whose it is. */
+export function* lineOf(kernel: Kernel, pid: number): Generator<ProcessStatus> {
+  let status = readStatus(kernel, pid);
+  for (let depth = 0; status; depth++) {
+    if (depth > MAX_ANCESTORS) {
+      throw new Problem('too-large', `a process may have ${MAX_ANCESTORS} ancestors`);
+    }
+    yield status;
+    status = readStatus(kernel, status.parent);
+  }
 }
 
 /** The threads of a process and of its descendants that run as `uid`, short of those that are `apart`. */
@@ -89,7 +113,8 @@ export function listTree(
     tids.push(...threads);
     if (tids.length >= MAX_TREE_THREADS) break;
     const children = threads.flatMap((tid) => listChildren(kernel, pid, tid));
-    processes.push(...children.slice(0, MAX_TREE_THREADS).filter(belongs));
+    const room = Math.max(0, MAX_TREE_THREADS - processes.length);
+    processes.push(...children.slice(0, room).filter(belongs));
   }
   return tids;
 }

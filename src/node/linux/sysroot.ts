@@ -71,6 +71,22 @@ export class Sysroot {
   }
 }
 
+/** One of whose files some have been read already. A number is the errno of one that failed. */
+export class PrefetchedSysroot extends Sysroot {
+  constructor(
+    sys: Sysroot,
+    private readonly texts: ReadonlyMap<string, string | number | undefined>,
+  ) {
+    super(sys.pathOf(''));
+  }
+
+  protected override textOf(path: string): string {
+    const text = this.texts.get(path);
+    if (typeof text === 'number') throw Object.assign(new Error('it failed'), { errno: -text });
+    return text ?? super.textOf(path);
+  }
+}
+
 /** One whose files are in memory, as an archive's are. */
 export class MemorySysroot extends Sysroot {
   /** The names of what each holds. */

@@ -14,6 +14,8 @@ const DEADLINE_MS = 5000;
  * that `changed` misses nothing.
  */
 export class WatchedFiles implements SiteFiles {
+  /** When the newest of the files that were read since `reset` last changed, on the wall clock. */
+  lastChange = 0;
   #stamps = new Map<string, string | number>();
   #missedOne = false;
   readonly #calls = new Map<string, Promise<(string | number)[] | undefined>>();
@@ -23,6 +25,7 @@ export class WatchedFiles implements SiteFiles {
   /** Forgets which files were asked for. */
   reset(): void {
     this.#stamps = new Map();
+    this.lastChange = 0;
     this.#missedOne = false;
   }
 
@@ -58,6 +61,7 @@ export class WatchedFiles implements SiteFiles {
     if (typeof stamp === 'string' && isFolder(stamp) !== wantsFolder) {
       throw unreadable(path, { errno: -(wantsFolder ? ENOTDIR : EISDIR) });
     }
+    if (typeof stamp === 'string') this.lastChange = Math.max(this.lastChange, timeOf(stamp));
     const read = () => addon().readFiles([path], MAX_FILE_BYTES);
     const [answer = ''] = await this.#ask(`read ${path} ${stamp}`, printable(path), read);
     if (typeof answer === 'string') return answer;
@@ -82,4 +86,9 @@ export class WatchedFiles implements SiteFiles {
 
 function isFolder(stamp: string): boolean {
   return stamp.startsWith('d');
+}
+
+function timeOf(stamp: string): number {
+  const [seconds = 0, nanoseconds = 0] = stamp.split(/[:.]/).slice(-2).map(Number);
+  return 1000 * seconds + nanoseconds / 1e6;
 }

@@ -57,7 +57,8 @@ function pcieTree(sys: Sysroot, files: ReadonlyMap<string, string>): [string, st
   });
 }
 
-function expand(sys: Sysroot, pattern: string): string[] {
+/** The paths that a pattern like those above stands for. It opens only folders. */
+export function expand(sys: Sysroot, pattern: string): string[] {
   return pattern.split('/').reduce(
     (folders, part) => {
       const matcher = new RegExp(`^(${part.replaceAll('*', '.*')})$`);

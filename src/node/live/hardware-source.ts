@@ -1,9 +1,10 @@
 import { readDevices } from '../devices/discovery.ts';
 import { askNvml, usesNvml } from '../devices/nvml.ts';
 import { signsOfDevices, type Signs } from '../devices/signs.ts';
+import { withDriverFiles } from './driver-files.ts';
 import { shapeOf } from './node-findings.ts';
 import type { CpuSet } from '../ids/ids.ts';
-import type { Clock } from '../../base/clock.ts';
+import { within, type Clock } from '../../base/clock.ts';
 import { discoverHardware, type Hardware, type HardwareSources } from '../linux/hardware.ts';
 import { readOnlineCpus } from '../linux/sysfs-topology.ts';
 import { MemorySysroot } from '../linux/sysroot.ts';
@@ -12,6 +13,8 @@ import { isExpected, type DeviceReport } from '../topology/devices.ts';
 
 /** Doubles each time, as each try at a stuck driver leaves a process behind. */
 const FIRST_NVML_RETRY_MS = 15_000;
+/** Tasks can be bound without the devices. */
+const FIRST_READING_MS = 1500;
 
 /** The CPUs as they were at the last reload, as slurmd keeps them, and the devices as they are. */
 export class HardwareSource {
@@ -22,6 +25,7 @@ export class HardwareSource {
   #nvmlRetryMs = FIRST_NVML_RETRY_MS;
   #readSigns: (() => Promise<Signs>) | undefined;
   #signs: Signs | undefined;
+  #withDriverFiles: Hardware | undefined;
 
   private constructor(
     public hardware: Hardware,
@@ -31,7 +35,8 @@ export class HardwareSource {
 
   static async open(sources: HardwareSources, clock: Clock): Promise<HardwareSource> {
     const source = new HardwareSource(await discoverHardware(sources), sources, clock);
-    await source.#readDevices();
+    source.error = "the devices' files do not answer";
+    await within(clock, FIRST_READING_MS, source.#readDevices());
     return source;
   }
 
@@ -40,7 +45,9 @@ export class HardwareSource {
   }
 
   get needsNvml(): boolean {
-    return usesNvml(this.sources) && this.clock.now() >= this.#nvmlDueAt;
+    return (
+      usesNvml(this.sources) && this.error === undefined && this.clock.now() >= this.#nvmlDueAt
+    );
   }
 
   onlineNow(): CpuSet {
@@ -63,7 +70,6 @@ export class HardwareSource {
         this.#nvml = undefined;
         this.#nvmlDueAt = -Infinity;
       }
-      this.error = undefined;
       return true;
     } catch (error) {
       this.error = messageOf(error);
@@ -74,7 +80,8 @@ export class HardwareSource {
   /** May take long. Until it is done, the other sources tell of the GPUs. Never rejects. */
   async askNvml(): Promise<void> {
     const asked = this.#signs?.nvidia;
-    const report = await askNvml(this.hardware, this.sources);
+    if (!this.#withDriverFiles) return;
+    const report = await askNvml(this.#withDriverFiles, this.sources);
     if (asked !== this.#signs?.nvidia) return;
     this.#nvml = report;
     const gpus = this.reports.flatMap((one) => one.gpus);
@@ -89,6 +96,8 @@ export class HardwareSource {
     const canChange = !inXml && !(sys instanceof MemorySysroot);
     this.#readSigns = canChange ? signsOfDevices(sys, topology) : undefined;
     this.#signs = await this.#readSigns?.();
-    this.#reports = readDevices(this.hardware, this.sources);
+    this.#withDriverFiles = { ...this.hardware, sys: await withDriverFiles(sys) };
+    this.#reports = readDevices(this.#withDriverFiles, this.sources);
+    this.error = undefined;
   }
 }

@@ -1,4 +1,5 @@
 import type { Finding } from '../../base/finding.ts';
+import type { Store } from '../../base/journal.ts';
 import { logFindings } from '../../base/log-findings.ts';
 import { shapeOf, type Shape } from './node-findings.ts';
 import type { CpuSet } from '../ids/ids.ts';
@@ -16,6 +17,7 @@ import type { SlurmSite, Sources } from './discovery.ts';
 import { HardwareSource } from './hardware-source.ts';
 import { Refresh } from './refresh.ts';
 import { SlurmSource } from './slurm-source.ts';
+import type { NumberingInForce } from './slurmds-numbering.ts';
 
 const USUAL_AGE_MS = 1000;
 
@@ -33,6 +35,8 @@ export interface NodeView extends Machine {
   readonly clusterName: string;
   /** Whether Slurm may give two jobs the same core. */
   readonly sharesCores: boolean;
+  /** Whether squeue hides other users' jobs. So do we until slurm.conf has been read. */
+  readonly hidesJobs: boolean;
   /** Whether the hook is called when a task ends, and so can speak on its stderr. */
   readonly hasTaskEpilog: boolean;
 }
@@ -59,8 +63,9 @@ export class LiveNode {
     private readonly kernel: Kernel,
     private readonly log: Log,
     private readonly check: Check,
+    numberings: Store<NumberingInForce> | undefined,
   ) {
-    this.#slurm = new SlurmSource(kernel, log);
+    this.#slurm = new SlurmSource(kernel, log, numberings);
     this.#view = this.#viewOf(0);
     const refresh = (read: () => Promise<boolean>) =>
       new Refresh(kernel.clock, async () => {
@@ -78,9 +83,10 @@ export class LiveNode {
     kernel: Kernel,
     log: Log,
     check: Check = () => [],
+    numberings?: Store<NumberingInForce>,
   ): Promise<LiveNode> {
     const hardware = await HardwareSource.open(sources, kernel.clock);
-    const node = new LiveNode(hardware, sources, kernel, log, check);
+    const node = new LiveNode(hardware, sources, kernel, log, check, numberings);
     await node.#refresh.slurm.start();
     return node;
   }
@@ -179,6 +185,7 @@ export class LiveNode {
       findings: [],
       shape: shapeOf(topology),
       clusterName: setting(slurm.files.slurm?.lines ?? [], 'ClusterName') ?? '',
+      hidesJobs: hidesJobs(slurm),
       hasTaskEpilog: scriptsOfKind(wiring?.scripts ?? [], TASK_EPILOG, slurm.version).running.some(
         (script) => script.callsHook,
       ),
@@ -192,4 +199,10 @@ export class LiveNode {
       return { ...view, checkError: messageOf(cause) };
     }
   }
+}
+
+function hidesJobs({ files, whyUnknown }: SlurmSite): boolean {
+  if (!files.slurm) return whyUnknown !== undefined;
+  // Slurm looks for these words anywhere in the value.
+  return /job|all/i.test(setting(files.slurm.lines, 'PrivateData') ?? '');
 }

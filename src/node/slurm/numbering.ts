@@ -56,7 +56,7 @@ export class Numbering {
     if (this.#whyUnknown === undefined) return;
     throw new Problem(
       'numbering-unknown',
-      `Slurm's numbering of this node is not known yet (${this.#whyUnknown})`,
+      `Slurm's numbering of this node is not known (${this.#whyUnknown})`,
     );
   }
 

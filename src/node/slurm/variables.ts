@@ -48,8 +48,21 @@ export const OF_JOBS = [
 /** What no client sends, and the daemon reads from a running process. */
 const OF_PROCESSES = [
   names('AFFINITY_CPUS', 'SLURM_PTY_PORT', 'SLURM_RESTART_COUNT', 'I_MPI_ROOT'),
+  names('I_MPI_PIN', 'I_MPI_PIN_DOMAIN', 'I_MPI_PIN_PROCESSOR_LIST', 'I_MPI_PIN_ORDER'),
+  names('OMPI_MCA_hwloc_base_binding_policy', 'OMPI_MCA_rmaps_base_mapping_policy'),
+  names('OMPI_MCA_hwloc_default_binding_policy', 'OMPI_MCA_rmaps_default_mapping_policy'),
+  names('PRTE_MCA_hwloc_default_binding_policy', 'PRTE_MCA_rmaps_default_mapping_policy'),
+  names('PRTE_MCA_hwloc_base_binding_policy', 'PRTE_MCA_rmaps_base_mapping_policy'),
+  names('HYDRA_BINDING'),
 ].flat();
 
 export const VARIABLES = new Set([OF_TASKS, OF_RANKS, OF_JOBS, OF_PROCESSES].flat());
 
 export type Variable = typeof VARIABLES extends Set<infer Name> ? Name : never;
+
+/** They have an entry for each task. Whoever reads one keeps only what it means. */
+export const LONG_VARIABLES = new Set<string>([
+  'SLURM_AFFINITY_BIND',
+  'SLURM_CPU_BIND_LIST',
+  'SLURM_GTIDS',
+] satisfies Variable[]);

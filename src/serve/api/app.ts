@@ -83,10 +83,6 @@ function baseApp({ services, log }: AppParts, http: ServerOptions): Api {
   api.addContentTypeParser('text/plain', { parseAs: 'buffer' }, (_request, body, done) => {
     done(null, body.toString());
   });
-  // Before the user's turn, since those that waited for the same thing resume together.
-  api.addHook('preValidation', async ({ method, routeOptions }) => {
-    if (method === 'GET' || routeOptions.url === '/v1/plan') await services.refreshNode();
-  });
   api.setErrorHandler(sendProblem);
   api.setNotFoundHandler(({ method, url }) => {
     throw new Problem('not-found', `there is no ${method} ${quote(url)}`);

@@ -1,10 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { FastifyReply } from 'fastify';
-import { sum } from '../../base/collections.ts';
 import { Problem } from '../../base/problem.ts';
 import { MONITORING_UID } from '../service/job-queries.ts';
 import type { Api, AppParts } from './api.ts';
+import { isQuestion, Questions } from './questions.ts';
 
 /** Room for a spec and for Slurm's own mask list, which may each reach 128 KiB. */
 export const MAX_BODY_BYTES = 512 * 1024;
@@ -19,8 +19,6 @@ const OTHER_LIMITS = new Map<number, Limits>([
   // Root's prolog must never be turned away.
   [0, { connections: Infinity, burst: 1e9, perSecond: 1e9, bodyBytes: Infinity }],
 ]);
-/** Of answers that the user has not yet read. */
-const MAX_ANSWER_BYTES = 16 * 2 ** 20;
 
 /** A debt of so many requests can only come from piling them up in open connections. */
 const MAX_DEBT = 256;
@@ -34,6 +32,7 @@ const REFUSAL = `HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\ncontent-
 
 /** What one user has of the daemon's connections and memory. */
 class Account {
+  readonly questions = new Questions();
   readonly #sockets = new Set<Socket>();
   #bodyBytes = 0;
   #tokens: number;
@@ -44,10 +43,6 @@ class Account {
     private readonly limits = OTHER_LIMITS.get(uid) ?? USER_LIMITS,
   ) {
     this.#tokens = limits.burst;
-  }
-
-  get readsTooSlowly(): boolean {
-    return sum([...this.#sockets].map((socket) => socket.writableLength)) > MAX_ANSWER_BYTES;
   }
 
   admitConnection(socket: Socket): boolean {
@@ -118,19 +113,23 @@ export function limitUsers(api: Api, parts: AppParts, uidOf: (socket: Socket) =>
     done(refused && !skipIfGone(reply) ? TOO_MANY : undefined);
   });
 
+  api.addHook('preValidation', async (request, reply) => {
+    if (!isQuestion(request)) return;
+    const account = owners.get(request.raw.socket);
+    // A health check must not wait behind root's other questions, and its answer is small.
+    if (request.url !== '/healthz' && !(await account?.questions.admit(reply.raw))) {
+      onRefusal();
+      throw TOO_MANY;
+    }
+    // Before the user's turn, since those that waited for the same thing resume together.
+    await parts.services.refreshNode();
+  });
+
   api.addHook('preHandler', ({ raw: { socket } }, reply, done) => {
     void turns.take(owners.get(socket)?.uid ?? 0, () => {
       skipIfGone(reply);
       done();
     });
-  });
-
-  api.addHook('onSend', ({ raw: { socket } }, _reply, _payload, done) => {
-    if (owners.get(socket)?.readsTooSlowly) {
-      onRefusal();
-      socket.destroy();
-    }
-    done();
   });
 }
 
