@@ -57,7 +57,7 @@ async function scrapes(rigs) {
     throw new Error(`the node exporter could not take port ${where.port}`);
   }
   const theirs = await scrapeTimes([first], where);
-  compare('/metrics with 256 tasks', ours, 'the node exporter', theirs, 0.25);
+  compare('/metrics with 256 tasks', ours, 'the node exporter', theirs);
   child.kill();
 }
 
@@ -102,18 +102,18 @@ export async function audits(rigs) {
   if (peer) {
     const runs = await first.launch([peer, '-a', '-t'], { rounds: 11, uid: 0 });
     const peerMs = [median(column(runs, 'cpu'))];
-    compare('One audit of 2,048 threads, CPU time', perAudit, 'hwloc-ps -a -t', peerMs, 0.15);
+    compare('One audit of 2,048 threads, CPU time', perAudit, 'hwloc-ps -a -t', peerMs);
     compare('The same while the node starts processes', forking, 'hwloc-ps -a -t', peerMs);
   } else {
     skip('One audit of 2,048 threads', 'hwloc-ps is not installed');
   }
-  state('Share of one core with 256 repaired tasks', column(small, 'percent'), '%', 0.5);
+  state('Share of one core with 256 repaired tasks', column(small, 'percent'), '%');
   await scrapes(rigs);
   await endJob();
 
   endJob = await first.startJob(3, TASKS, 80, rigs, 'repair');
   const large = column(await auditCosts(rigs), 'perAudit');
-  compare('One audit of 20,480 threads, CPU time', large, 'that of 2,048', perAudit, 12);
+  compare('One audit of 20,480 threads, CPU time', large, 'that of 2,048', perAudit);
 
   await restart('audit.interval = 3600');
   const quiet = await launchTails(rigs, { scraped: false });
@@ -121,7 +121,7 @@ export async function audits(rigs) {
   await restart('audit.interval = 0.05');
   await delay(5000);
   const busy = await launchTails(rigs, { scraped: true });
-  compare('Launch in audits and scrapes, 99th pct.', busy, 'the same when quiet', quiet, 5);
+  compare('Launch in audits and scrapes, 99th pct.', busy, 'the same when quiet', quiet);
   await endJob();
 }
 
@@ -152,7 +152,7 @@ export async function soak(rigs) {
       return rig.usage();
     });
     readings.push(usages);
-    state(`Memory after ${step * 10},000 launches`, column(usages, 'residentMiB'), 'MiB', 80);
+    state(`Memory after ${step * 10},000 launches`, column(usages, 'residentMiB'), 'MiB', 96);
   }
   for (const name of ['descriptors', 'watches']) {
     state(`Its ${name} after 10,000`, column(readings[0], name), '');

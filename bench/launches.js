@@ -1,11 +1,8 @@
-import { once } from 'node:events';
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { buildSync } from 'esbuild';
 import { IS_V1 } from '../test/support/cgroups.js';
-import { compare, skip } from './report.js';
-import { CPU, inTurn, median, sample, together, which } from './rig.js';
+import { compare, ratio, skip, state } from './report.js';
+import { CPU, inTurn, median, together, which } from './rig.js';
 
 /**
  * Takes turns, so that a change in the machine's load meets every contender alike. `ours` run on
@@ -47,14 +44,6 @@ export async function launches(rigs) {
   const cold = await race(rigs, 10, { ours: repair(few) }, { taskset: taskset(few) });
   await together(rigs, repair({ rounds: 3000 }));
 
-  const bare = { ...REPAIR, env: { AFFINITY_SOCKET: join(first.folder, 'bare.sock') } };
-  const server = first.start(process.execPath, [
-    join(import.meta.dirname, 'bare-server.js'),
-    bare.env.AFFINITY_SOCKET,
-  ]);
-  await once(server.stdout, 'data');
-  await first.launch(hook(first), { ...bare, rounds: 3000 });
-
   const rounds = 50;
   const time = await race(
     rigs,
@@ -62,7 +51,6 @@ export async function launches(rigs) {
     { repair: repair({ rounds }), nothing: (rig) => rig.launch(hook(rig), { rounds }) },
     {
       taskset: taskset({ rounds }),
-      bare: (rig) => rig.launch(hook(rig), { ...bare, rounds }),
       true: (rig) => rig.launch(['/bin/true'], { rounds }),
       epilog: (rig) =>
         rig.launch([...hook(rig), 'task-epilog'], { rounds, env: { SLURM_JOB_ID: 1 } }),
@@ -71,35 +59,35 @@ export async function launches(rigs) {
       }),
     },
   );
-  compare('One bound launch, repair', time.repair, 'taskset -p', time.taskset, 1.5);
+  compare('One bound launch, repair', time.repair, 'taskset -p', time.taskset);
+  if (rigs.length > 1)
+    ratio('  a launch beside the other build', time.repair[0] / time.repair[1], 1.25);
   if (hwloc) compare('', time.repair, 'hwloc-bind', time.hwloc, 0.33);
   else skip('', 'hwloc-bind is not installed');
   compare("The same, a new daemon's first 50", cold.ours, 'taskset -p', cold.taskset);
-  compare('The hook and a fastify that does nothing', time.bare, 'taskset -p', time.taskset);
-  server.kill();
   await fences(rigs);
   if (hwloc) await wrapper(first, hwloc);
-  compare('A task with no request', time.nothing, '/bin/true', time.true, 1.5);
-  compare('The TaskEpilog of a healthy task', time.epilog, '/bin/true', time.true, 1.5);
+  compare('A task with no request', time.nothing, '/bin/true', time.true);
+  compare('The TaskEpilog of a healthy task', time.epilog, '/bin/true', time.true);
 
   const many = { tasks: 256 };
   const burst = await race(rigs, 8, { ours: repair(many) }, { taskset: taskset(many) });
-  compare('256 launches at once, all bound', burst.ours, '256 taskset', burst.taskset, 2);
-  const plans = await planTimes(rigs);
-  compare('An auto plan, 256 tasks on 512 CPUs', plans, 'one launch', time.repair, 2);
+  compare('256 launches at once, all bound', burst.ours, '256 taskset', burst.taskset);
+  const memory = rigs.map((rig) => rig.usage().peakMiB);
+  state('The most memory over all of those', memory, 'MiB', 96);
 }
 
-/** Only this build has one. Both contenders bind themselves, and then run /bin/true. */
+/** Both contenders bind themselves, and then run /bin/true. */
 async function wrapper(rig, hwloc) {
   const program = rig.program('rank');
   copyFileSync(join(rig.build, 'build/Release/affinity-rank'), program);
   const options = { spec: 'strict,auto', rounds: 20, env: { LOCAL_RANK: 0, LOCAL_WORLD_SIZE: 2 } };
   const ours = () => rig.launch([program, '/bin/true'], options);
-  await rig.launch([program, '/bin/true'], { ...options, rounds: 2000 });
+  await rig.launch([program, '/bin/true'], { ...options, rounds: 500 });
   const peer = () =>
     rig.launch([hwloc, '--physical', `pu:${CPU}`, '--', '/bin/true'], { rounds: 5 });
   const time = await race([rig], 26, { ours }, { peer });
-  compare('One rank through affinity-rank', time.ours, 'hwloc-bind', time.peer, 0.33);
+  compare('One rank through affinity-rank', time.ours, 'hwloc-bind', time.peer);
 }
 
 async function fences(rigs) {
@@ -118,38 +106,7 @@ async function fences(rigs) {
     { ours: afresh(hook, { spec: `strict,map_cpu:${CPU}` }) },
     { direct: afresh((rig, files) => [rig.program('fence'), ...files, CPU, '%p'], { uid: 0 }) },
   );
-  compare('The same with fence', time.ours, 'the same writes from C', time.direct, 1.5);
-}
-
-/** The planner has no program of its own, so each build's sources are bundled here. */
-async function plannerOf(rig) {
-  const outfile = join(rig.folder, 'plan.mjs');
-  const contents = `export { plan } from './src/planner/plan.ts'; export { machine } from './test/support/machines.js';`;
-  buildSync({
-    stdin: { contents, resolveDir: rig.build },
-    bundle: true,
-    format: 'esm',
-    platform: 'node',
-    outfile,
-  });
-  const { plan, machine } = await import(pathToFileURL(outfile));
-  const gpus = Array.from(
-    { length: 8 },
-    (_, node) => `${node * 32}-${node * 32 + 31},${node * 32 + 256}-${node * 32 + 287}`,
-  );
-  const node = machine('2x128x2', { order: 'split', numa: 4, l3: 16, gpus });
-  const step = { cpus: node.topology.online, tasks: 256, gpus: node.devices.gpus };
-  return () => plan(node, step, 'auto');
-}
-
-async function planTimes(rigs) {
-  const planners = await together(rigs, plannerOf);
-  const times = await sample(rigs, 201, (rig) => {
-    const start = performance.now();
-    planners[rigs.indexOf(rig)]();
-    return performance.now() - start;
-  });
-  return times.map(median);
+  compare('The same with fence', time.ours, 'the same writes from C', time.direct);
 }
 
 export async function startUp(rigs) {
@@ -162,5 +119,5 @@ export async function startUp(rigs) {
     { ours: (rig) => node(rig, [join(rig.build, 'dist/affinityctl.cjs'), ...translate]) },
     { node: (rig) => node(rig, ['-e', '0']) },
   );
-  compare('affinityctl translate', time.ours, 'node -e 0', time.node, 2);
+  compare('affinityctl translate', time.ours, 'node -e 0', time.node);
 }

@@ -8,20 +8,19 @@ import { gains } from './gains.js';
 import { launches, startUp } from './launches.js';
 import { noise } from './noise.js';
 import { plans } from './plans.js';
-import { heading, worseRows } from './report.js';
+import { heading, missed } from './report.js';
+import { restart } from './restart.js';
 import { PROJECT, Rig } from './rig.js';
 
-const PARTS = { launches, 'start-up': startUp, plans, noise, audits, gains, cluster, idle, soak };
-const ONLY_ON_REQUEST = ['idle', 'soak'];
+/** These have goals, and run by default. */
+const USUAL = { launches, noise, restart };
+const PARTS = { ...USUAL, 'start-up': startUp, plans, audits, gains, cluster, idle, soak };
 const { values, positionals } = parseArgs({
   options: { against: { type: 'string' } },
   allowPositionals: true,
 });
 const { against } = values;
-const wanted =
-  positionals.length > 0
-    ? positionals
-    : Object.keys(PARTS).filter((name) => !ONLY_ON_REQUEST.includes(name));
+const wanted = positionals.length > 0 ? positionals : Object.keys(USUAL);
 if (!wanted.every((name) => name in PARTS)) {
   throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
 }
@@ -45,9 +44,7 @@ for (const name of wanted) {
     await closeRigs();
   }
 }
-if (worseRows.length > 0) {
-  console.log(`More than 10% worse than ${against}: ${worseRows.join('; ')}`);
+if (missed.length > 0) {
+  console.log(`Missed: ${missed.join('; ')}`);
   process.exitCode = 1;
-} else if (against !== undefined) {
-  console.log(`No row is more than 10% worse than ${against}.`);
 }

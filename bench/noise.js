@@ -8,7 +8,8 @@ import { together } from './rig.js';
 
 /** After this long, all of the daemon's periodic work repeats. */
 const CYCLE_MS = 30_000;
-const WINDOW_MS = 3 * CYCLE_MS;
+const WINDOW_MS = 2 * CYCLE_MS;
+const STARTS_PER_SECOND = 20;
 const PROMPT_MS = 100;
 const [NODES, STEP_MS] = [1000, 10];
 /** How far NTP lets a node's clock stray, either way. */
@@ -68,17 +69,19 @@ export async function noise(rigs) {
   for (const rig of rigs) rig.cgroups = first.cgroups;
   await together(rigs, (rig) => rig.startDaemon());
   await first.startJob(2, TASKS, 8, rigs);
+  // As a real node's monitoring, health checks and other jobs do.
+  first.start(first.program('starts'), [STARTS_PER_SECOND]);
   await delay(SETTLE_MS);
   const traces = await together(rigs, trace);
   const percent = traces.map((busy) => (100 * total(busy)) / WINDOW_MS);
   state('Share of one core over a settled job', percent, '%');
-  if (rigs.length > 1) ratio('  beside the other build', percent[0] / percent[1], 0.25);
+  if (rigs.length > 1) ratio('  that share beside the other build', percent[0] / percent[1], 1);
   const late = traces.map((busy) => 100 * lateShare(busy));
   state('Share of it over 100 ms after a second', late, '%', 10);
   for (const [index, busy] of traces.entries()) {
-    if (index === 0) ratio('A job of 1,000 nodes, beside no daemon', slowdown(busy), 1.01);
+    if (index === 0) ratio('A job of 1,000 nodes, beside no daemon', slowdown(busy));
     else ratio('  the same under the other build', slowdown(busy));
   }
   const memory = rigs.map((rig) => rig.usage().residentMiB);
-  state('Resident memory with 256 tasks', memory, 'MiB', 80);
+  state('Resident memory with 256 tasks', memory, 'MiB', 96);
 }

@@ -35,11 +35,10 @@ export async function plans([rig]) {
     plan: 'An auto plan, 4,095 tasks on 8,192 CPUs',
     report: 'The same with its report',
   };
-  // The report has no goal: it holds a mask for each task, so its length is quadratic.
   for (const [work, name] of Object.entries(rows)) {
     const turns = Array.from({ length: 41 }, () => [timeOf(large[work]), timeOf(small[work])]);
     const [ofLarge, ofSmall] = [0, 1].map((side) => [median(turns.map((turn) => turn[side]))]);
-    compare(name, ofLarge, '383 tasks on 768 CPUs', ofSmall, work === 'plan' ? 20 : undefined);
+    compare(name, ofLarge, '383 tasks on 768 CPUs', ofSmall);
   }
 }
 

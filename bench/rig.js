@@ -67,7 +67,7 @@ export class Rig {
   constructor(build) {
     this.build = build;
     chmodSync(this.folder, 0o755);
-    for (const name of ['launch', 'fence', 'threads', 'busy']) {
+    for (const name of ['launch', 'fence', 'threads', 'busy', 'starts']) {
       execFileSync('cc', [
         '-O2',
         '-pthread',
@@ -88,10 +88,12 @@ export class Rig {
     return child;
   }
 
-  /** Replaces any earlier one, and takes over its state. */
-  async startDaemon(settings = '') {
+  async stopDaemon() {
     this.daemon?.kill();
     await this.daemon?.exited;
+  }
+
+  spawnDaemon(settings = '') {
     const config = join(this.folder, 'config');
     writeFileSync(config, `${settings}\n${this.cgroups?.config ?? ''}`);
     const args = [
@@ -106,6 +108,12 @@ export class Rig {
       env: { ...process.env, ...serviceVariables(this.build) },
     });
     this.daemon.stdout.resume();
+  }
+
+  /** Replaces any earlier one, and takes over its state. */
+  async startDaemon(settings) {
+    await this.stopDaemon();
+    this.spawnDaemon(settings);
     while (!(await this.fetch('/healthz').catch(() => undefined))) {
       if (this.daemon.exitCode !== null) throw new Error(`the daemon of ${this.build} ended`);
       await delay(20);
@@ -189,6 +197,7 @@ export class Rig {
       cpuMs: total(0) / 1e6,
       wakeUps: total(2),
       residentMiB: Number(/VmRSS:\s*(\d+)/.exec(read('status'))[1]) / 1024,
+      peakMiB: Number(/VmHWM:\s*(\d+)/.exec(read('status'))[1]) / 1024,
       descriptors: descriptors.length,
       watches: descriptors.flatMap((fd) => watchesOf(fd)).length,
     };

@@ -14,10 +14,12 @@ import { SlurmVersion } from '../../src/node/slurm/version.ts';
 import { CORPUS, CORPUS_FOLDER, sourceOf } from '../support/corpus.js';
 import { ctlJson } from '../support/programs.js';
 
-if (CORPUS.length === 0) {
-  process.stderr.write(`Skipping the machine corpus: there is none at ${CORPUS_FOLDER}\n`);
-  test.runIf(CORPUS.length > 0)('real machines');
-}
+test.runIf(CORPUS.length > 0)(
+  `the corpus in ${CORPUS_FOLDER} names a source for each machine`,
+  () => {
+    for (const machine of CORPUS) expect(Object.keys(sourceOf(machine))).toHaveLength(1);
+  },
+);
 
 test.each(CORPUS)('topology --json equals slurmd on $file', async (machine) => {
   const [[kind, path]] = Object.entries(sourceOf(machine));

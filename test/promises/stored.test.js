@@ -73,7 +73,10 @@ describe.each([
   test('gives every job with its tasks, use and findings, also after a second start', async () => {
     const jobs = stateOf(release)
       .filter(([name]) => /^(history|running)\//.test(name))
-      .map(([, text]) => withoutAlias(JSON.parse(text).job));
+      .map(([name, text]) => {
+        const job = withoutAlias(JSON.parse(text).job);
+        return name.startsWith('running/') ? { ...job, endedAt: expect.any(String) } : job;
+      });
     expect(jobs.map(({ id }) => id)).toEqual(ids);
     expect(jobs.flatMap(({ findings }) => findings.map(({ code }) => code))).toEqual(codes);
     const first = await openState(release, ON_CAPTURE);
@@ -120,7 +123,7 @@ test('the runs that 0.2.0 was still exporting stay in the metrics', async () => 
   const now = `"endedAt":"${new Date().toISOString()}"`;
   const daemon = await openState('0.2.0', '', (line) => line.replace(/"endedAt":"[^"]*"/, now));
   const series = (await daemon.get('/metrics')).matchAll(
-    /^affinityd_job_allocated_cpu_seconds_total{.*job_id="(\d+)".*} (.*)/gm,
+    /^affinityd_job_allocated_cpu_seconds_total{.*slurm_job="(\d+)".*} (.*)/gm,
   );
   const runs = [...series].map(([, job, seconds]) => `${job}: ${Number(seconds).toFixed(1)}`);
   expect(runs.sort()).toEqual(['21: 7.6', '22: 10.5', '23: 2.8', '23: 7.3']);

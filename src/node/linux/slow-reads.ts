@@ -55,7 +55,7 @@ export class SlowReads {
       const texts = clock.now() < giveUpAt ? await read() : undefined;
       const bytes = sum(texts?.map(({ length }) => length) ?? []);
       if (bytes > FREE_BYTES)
-        await new Promise<void>((resume) => clock.after(bytes / BYTES_PER_MS, resume));
+        {await new Promise<void>((resume) => clock.after(bytes / BYTES_PER_MS, resume));}
       return { texts };
     };
     let answer;
