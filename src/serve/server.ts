@@ -45,7 +45,7 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
   const health = () => ({
     ...core.health(),
     settings: reloader.error,
-    ...(tcp && { tcp: tcp.error }),
+    ...(tcp && { tcp: tcp.error ?? access?.whyClosed(core.node.view) }),
   });
   const services = { ...core, health };
   const parts = { services, metrics: new Metrics(services), log };

@@ -24,12 +24,12 @@ describe('of a real process', () => {
   test("a long value is clipped and counted, but Slurm's list of masks is whole", async () => {
     const long = '0x1,'.repeat(25_000);
     const pid = await sleeper({ OMP_PLACES: long, SLURM_CPU_BIND_LIST: long });
-    const before = dropped.get('variable ends') ?? 0;
+    const before = dropped.get('variable_ends') ?? 0;
     expect(await new SlowReads(LINUX).variables(0, pid)).toEqual({
       OMP_PLACES: `${long.slice(0, 2560)}...`,
       SLURM_CPU_BIND_LIST: long,
     });
-    expect(dropped.get('variable ends')).toBe(before + 1);
+    expect(dropped.get('variable_ends')).toBe(before + 1);
   });
 
   test('a long command line is cut short', async () => {

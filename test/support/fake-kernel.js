@@ -120,11 +120,12 @@ export class FakeKernel {
     const threads = [...this.threads.values()];
     if (folder === '/proc') return threads.filter((t) => t.tid === t.process.pid).map(tidOf);
     const pid = Number(/^\/proc\/(\d+)\/task$/.exec(folder)?.[1]);
-    if (pid)
-      {return threads
+    if (pid) {
+      return threads
         .filter(({ process }) => process.pid === pid)
         .map(tidOf)
-        .slice(0, max);}
+        .slice(0, max);
+    }
     const below = (path) => path !== '/' && dirname(path) === cgroupAt(folder);
     return [...this.#cgroups.keys()].filter(below).map((path) => basename(path));
   }

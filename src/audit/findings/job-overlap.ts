@@ -7,12 +7,21 @@ export const jobOverlap: Detector<Evidence['overlaps'][number]> = {
   detect: ({ node, settings, overlaps }) =>
     settings.oversubscribed || node.sharesCores
       ? []
-      : overlaps.map((facts) => ({ subject: facts.job, facts })),
+      : overlaps.map((facts) => ({
+          subject: node.hidesJobs ? String(facts.cpus) : facts.job,
+          facts,
+        })),
 
-  describe: ({ job, cpus }) => ({
-    severity: 'error',
-    message: `The job shares CPU ${cpus} with job ${job}, though Slurm is not set to oversubscribe. A node line that does not fit the hardware is the usual cause.`,
-    fix: 'affinityctl check',
-    details: { cpus: String(cpus), otherJob: job },
-  }),
+  describe({ job, cpus }, { node }) {
+    const fix = 'affinityctl check';
+    const other = node.hidesJobs ? 'another job' : `job ${job}`;
+    const forRoot = { message: `That is job ${job}.`, fix, details: { otherJob: job } };
+    return {
+      severity: 'error',
+      message: `The job shares CPU ${cpus} with ${other}, though Slurm is not set to oversubscribe. A node line that does not fit the hardware is the usual cause.`,
+      fix,
+      details: { cpus: String(cpus), ...(!node.hidesJobs && forRoot.details) },
+      ...(node.hidesJobs && { forRoot }),
+    };
+  },
 };

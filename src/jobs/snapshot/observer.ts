@@ -61,7 +61,11 @@ export class Observer {
       this.markChanged(job, hurry);
     });
     this.#sampler = new LeafSampler(parts.kernel);
-    this.#details = new TaskDetails(parts.kernel, parts.slowReads);
+    this.#details = new TaskDetails(
+      parts.kernel,
+      parts.slowReads,
+      () => parts.node.view.topology.online,
+    );
   }
 
   get mayHaveJobs(): boolean {

@@ -1,4 +1,5 @@
 import { groupBy } from '../../base/collections.ts';
+import { countDropped } from '../../base/dropped.ts';
 import { labelsClaimedIn } from '../model/labels.ts';
 import type { ObservedTask } from '../model/observed.ts';
 import { isLauncher } from '../../node/slurm/launchers.ts';
@@ -12,6 +13,7 @@ import { parseStat } from '../../node/linux/cpu-time.ts';
 
 /** A task is read again this long after each reading, as a wrapper script execs its program. */
 const REREAD_AFTER_MS = [0, 1000, 10_000, 60_000];
+const MAX_GPU_VARIABLES_LENGTH = 4096;
 
 /** What a task's name and variables say. The user controls all of it but the uid. */
 export interface Details {
@@ -42,6 +44,7 @@ export class TaskDetails {
   constructor(
     private readonly kernel: Kernel,
     private readonly slowReads: SlowReads,
+    private readonly online: () => CpuSet,
   ) {}
 
   of(pid: number): Details | undefined {
@@ -84,23 +87,26 @@ export class TaskDetails {
     // A job that was submitted from a shell under srun inherits that variable, but not the terminal.
     const hasTerminal = !!stat && parseStat(stat).hasTerminal;
     // Programs that set their title wipe their variables; what we read before still holds.
-    entry.details = { ...entry.details, ...factsIn(variables ?? {}, name, hasTerminal), name, uid };
+    const facts = factsIn(variables ?? {}, { name, hasTerminal, online: this.online() });
+    entry.details = { ...entry.details, ...facts, name, uid };
   }
 }
 
-function factsIn(variables: Environment, name: string, hasTerminal: boolean): Partial<Details> {
+/** What is kept is small, whatever the variables hold. */
+function factsIn(
+  variables: Environment,
+  { name, hasTerminal, online }: { name: string; hasTerminal: boolean; online: CpuSet },
+): Partial<Details> {
   const environment = new TaskEnvironment(variables);
-  const { localId, cpusPerTask, exportedCpus } = environment;
-  const ofGpus = GPU_VARIABLES.filter((key) => key in variables).map((key) => [
-    key,
-    variables[key],
-  ]);
-  const gpuVariables =
-    ofGpus.length === 0 ? undefined : (Object.fromEntries(ofGpus) as Environment);
+  const { localId, cpusPerTask } = environment;
+  const onNode = (cpus: CpuSet | undefined) =>
+    cpus?.overlaps(online) ? cpus.intersect(online) : undefined;
+  const exportedCpus = onNode(environment.exportedCpus);
+  const gpuVariables = gpuVariablesIn(variables);
   if (localId === undefined) return gpuVariables ? { gpuVariables } : {};
   // A launcher is expected to place its ranks anywhere in the step.
   const launches = environment.isLauncherStep || isLauncher(name);
-  const slurmCpus = launches ? undefined : environment.slurmBinding(localId);
+  const slurmCpus = launches ? undefined : onNode(environment.slurmBinding(localId));
   const restarts =
     Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
   const { OMP_PROC_BIND: pins = variables.OMP_PLACES ?? 'false' } = variables;
@@ -111,4 +117,14 @@ function factsIn(variables: Environment, name: string, hasTerminal: boolean): Pa
     wantsNoReport: variables.SLURM_AFFINITY_REPORT === 'never',
   };
   return { localId, cpusPerTask, restarts, traits, exportedCpus, slurmCpus, gpuVariables };
+}
+
+function gpuVariablesIn(variables: Environment): Environment | undefined {
+  const entries = GPU_VARIABLES.filter((key) => key in variables).map((key) => [
+    key,
+    variables[key],
+  ]);
+  const fits = entries.join().length <= MAX_GPU_VARIABLES_LENGTH;
+  if (!fits) countDropped('gpu_variables');
+  return fits && entries.length > 0 ? (Object.fromEntries(entries) as Environment) : undefined;
 }

@@ -71,7 +71,7 @@ export function isAlive(kernel: Kernel, { pid, startTime }: ProcessId): boolean 
 
 export function listThreads(kernel: Kernel, pid: number): number[] {
   const tids = kernel.subfolders(`/proc/${pid}/task`, MAX_THREADS).map(Number);
-  if (tids.length === MAX_THREADS) countDropped('thread lists');
+  if (tids.length === MAX_THREADS) countDropped('thread_lists');
   return tids;
 }
 
@@ -79,7 +79,7 @@ export function listThreads(kernel: Kernel, pid: number): number[] {
 export function listChildren(kernel: Kernel, pid: number, tid = pid): number[] {
   const text = kernel.read(`/proc/${pid}/task/${tid}/children`, MAX_CHILDREN_BYTES) ?? '';
   if (text.length < MAX_CHILDREN_BYTES) return parseIds(text);
-  countDropped('child lists');
+  countDropped('child_lists');
   // The last one may be cut in two.
   return parseIds(text).slice(0, -1);
 }

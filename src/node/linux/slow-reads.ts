@@ -35,7 +35,7 @@ export class SlowReads {
     const read = () => this.kernel.readInBackground([`/proc/${pid}/${file}`], MAX_BYTES[file]);
     const [text = ''] = (await this.#inTurn(uid, read)) ?? [];
     if (Buffer.byteLength(text) < MAX_BYTES[file]) return text;
-    countDropped('process files');
+    countDropped('process_files');
     // A part of it would give a wrong picture of where the memory is.
     return file === 'numa_maps' ? '' : text;
   }
@@ -54,8 +54,9 @@ export class SlowReads {
     const readAndRest = async () => {
       const texts = clock.now() < giveUpAt ? await read() : undefined;
       const bytes = sum(texts?.map(({ length }) => length) ?? []);
-      if (bytes > FREE_BYTES)
-        {await new Promise<void>((resume) => clock.after(bytes / BYTES_PER_MS, resume));}
+      if (bytes > FREE_BYTES) {
+        await new Promise<void>((resume) => clock.after(bytes / BYTES_PER_MS, resume));
+      }
       return { texts };
     };
     let answer;
@@ -67,7 +68,7 @@ export class SlowReads {
       });
       answer = await within(clock, PATIENCE_MS, done);
     }
-    if (!answer) countDropped('process reads');
+    if (!answer) countDropped('process_reads');
     return answer?.texts;
   }
 }
@@ -76,6 +77,6 @@ function nameAndValue(entry: string): [string, string] {
   const name = entry.slice(0, entry.indexOf('='));
   const value = entry.slice(name.length + 1);
   const limit = LONG_VARIABLES.has(name) ? MAX_LONG_VALUE : MAX_VALUE;
-  if (value.length > limit) countDropped('variable ends');
+  if (value.length > limit) countDropped('variable_ends');
   return [name, clip(value, limit)];
 }

@@ -37,8 +37,9 @@ export async function buildLocalApp(parts: AppParts): Promise<Api['server']> {
 export async function buildTcpApp(parts: AppParts, access: TcpAccess): Promise<Api['server']> {
   const api = baseApp(parts, {});
   limitUsers(api, parts, () => MONITORING_UID);
-  api.addHook('onRequest', (request, _reply, done) => {
-    done(access.refusal(request));
+  api.addHook('onRequest', async (request) => {
+    const refusal = access.refusal(request, await parts.services.node.current());
+    if (refusal) throw refusal;
   });
   await addReadRoutes(api, parts, () => 'monitoring');
   await api.ready();

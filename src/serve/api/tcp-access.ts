@@ -5,15 +5,20 @@ import type { FastifyRequest } from 'fastify';
 import { parseListenAddress, type Config } from '../../settings/config.ts';
 import { readText } from '../../base/files.ts';
 import { Problem } from '../../base/problem.ts';
+import type { NodeView } from '../../node/live/live-node.ts';
 import { quote } from '../../base/text.ts';
 
 const MIN_TOKEN_LENGTH = 16;
 
+type Privacy = Pick<NodeView, 'hidesJobs'>;
+
 export interface TcpAccess {
   readonly host: string;
   readonly port: number;
+  /** Why nobody may read, as every local user could. */
+  readonly whyClosed: (node: Privacy) => string | undefined;
   /** Why a request is turned away, if it is. */
-  readonly refusal: (request: FastifyRequest) => Problem | undefined;
+  readonly refusal: (request: FastifyRequest, node: Privacy) => Problem | undefined;
 }
 
 /** Undefined where the site wants no TCP listener. */
@@ -47,10 +52,17 @@ export async function tcpAccess({
     isIP(asked.replace(/^\[|]$/g, '')) !== 0 ||
     (token !== undefined && asked.split('.')[0] === own.split('.')[0]);
 
-  const refusal = ({ method, hostname: asked, headers }: FastifyRequest) => {
+  const whyClosed = ({ hidesJobs }: Privacy) =>
+    hidesJobs && token === undefined
+      ? "Slurm's PrivateData hides jobs, or is not known, so TCP needs http.token_file"
+      : undefined;
+
+  const refusal = ({ method, hostname: asked, headers }: FastifyRequest, node: Privacy) => {
     if (!isOurs(asked.toLowerCase())) {
       return new Problem('forbidden', `${quote(asked)} is not in http.hosts`);
     }
+    const closed = whyClosed(node);
+    if (closed !== undefined) return new Problem('unauthorized', closed);
     const offered = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
     if (token !== undefined && !timingSafeEqual(digest(offered), digest(token))) {
       return new Problem('unauthorized', 'send the token as "Authorization: Bearer TOKEN"');
@@ -59,7 +71,7 @@ export async function tcpAccess({
       ? undefined
       : new Problem('forbidden', 'TCP is read-only');
   };
-  return { host, port, refusal };
+  return { host, port, whyClosed, refusal };
 }
 
 function digest(text: string): Buffer {

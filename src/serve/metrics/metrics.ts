@@ -1,6 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Viewer } from '../../jobs/model/viewer.ts';
 import type { Run } from '../../jobs/model/run.ts';
+import type { LiveRun } from '../../jobs/runs/runs.ts';
 import { RESULTS, type Launched } from '../../bind/launch/call.ts';
 import type { Services } from '../service/services.ts';
 import { daemonSeries, jobSeries, nodeSeries, perJobSeries, type SeriesTable } from './series.ts';
@@ -33,12 +34,13 @@ export class Metrics {
 
   /** Those of the scrape under way, which several series read. */
   #runs: readonly Run[] = [];
+  #live: readonly LiveRun[] = [];
 
   constructor(private readonly services: Services) {
     for (const result of RESULTS) this.#results.inc({ result }, 0);
     this.#add(nodeSeries(services));
-    this.#add(jobSeries(services));
-    this.#add(perJobSeries(services));
+    this.#add(jobSeries(services, () => this.#live));
+    this.#add(perJobSeries(services, () => this.#live));
     this.#add(daemonSeries(services));
     const runs = () => this.#runs;
     this.#add(usageSeries(services, runs, { withOwners: true }), this.#withOwners);
@@ -47,8 +49,10 @@ export class Metrics {
 
   /** Only root and the TCP listener learn whose each job is. */
   async render(viewer: Viewer): Promise<string> {
-    const { config, runs } = this.services;
-    this.#runs = config().metrics.job_labels ? runs.recent.filter(({ usage }) => usage) : [];
+    const { config, runs, jobs } = this.services;
+    const recent = config().metrics.job_labels ? runs.recent : [];
+    this.#runs = recent.filter((run) => run.usage && jobs.shows(viewer, run));
+    this.#live = runs.live.filter(({ run }) => jobs.shows(viewer, run));
     const isTrusted = viewer === 'monitoring' || viewer.uid === 0;
     const usage = isTrusted ? this.#withOwners : this.#withoutOwners;
     return (await Promise.all([this.registry.metrics(), usage.metrics()])).join('\n');

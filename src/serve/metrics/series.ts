@@ -9,6 +9,7 @@ import {
   tasksOf,
   type ObservedTask,
 } from '../../jobs/model/observed.ts';
+import type { LiveRun } from '../../jobs/runs/runs.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Services } from '../service/services.ts';
@@ -66,8 +67,10 @@ export function nodeSeries({ node }: Services): SeriesTable {
   };
 }
 
-export function jobSeries({ runs, jobs, repairer, node, nodeFindings }: Services): SeriesTable {
-  const tasks = () => runs.live.flatMap(({ job }) => tasksOf(job).filter(isRunning));
+/** `shown` gives the jobs that the viewer may know of. sinfo tells anyone of allocated CPUs. */
+export function jobSeries(services: Services, shown: () => readonly LiveRun[]): SeriesTable {
+  const { runs, repairer, node, nodeFindings } = services;
+  const tasks = () => shown().flatMap(({ job }) => tasksOf(job).filter(isRunning));
   return {
     allocated_cpus: perNumaNode(node, 'CPUs that jobs hold.', () =>
       runs.live.flatMap(({ job }) => allocatedCpus(job) ?? []),
@@ -75,7 +78,7 @@ export function jobSeries({ runs, jobs, repairer, node, nodeFindings }: Services
     bound_cpus: perNumaNode(node, 'CPUs that a running task is bound to.', () =>
       tasks().map(({ intent }) => intent?.cpus ?? NO_CPUS),
     ),
-    jobs: { help: 'Running jobs.', read: () => runs.live.length },
+    jobs: { help: 'Running jobs.', read: () => shown().length },
     tasks: {
       help: 'Running tasks, by how their binding is held.',
       ...tally('hold', [...HOLDS, 'unbound'], () =>
@@ -93,10 +96,9 @@ export function jobSeries({ runs, jobs, repairer, node, nodeFindings }: Services
       labels: ['code', 'severity'],
       read: () => [
         ...[...JOB_CODES, ...NODE_CODES].map((code): Sample => [{ code, severity: 'warning' }, 0]),
-        ...[...nodeFindings(), ...jobs.findings('monitoring')].map(({ code, severity }): Sample => [
-          { code, severity },
-          1,
-        ]),
+        ...[...nodeFindings(), ...shown().flatMap(({ holding }) => holding)].map(
+          ({ code, severity }): Sample => [{ code, severity }, 1],
+        ),
       ],
     },
     repairs_total: {
@@ -107,8 +109,8 @@ export function jobSeries({ runs, jobs, repairer, node, nodeFindings }: Services
 }
 
 /** Prometheus keeps the label `job` for itself. */
-export function perJobSeries({ runs, config }: Services): SeriesTable {
-  const labelled = () => (config().metrics.job_labels ? runs.live : []);
+export function perJobSeries({ config }: Services, shown: () => readonly LiveRun[]): SeriesTable {
+  const labelled = () => (config().metrics.job_labels ? shown() : []);
   return {
     job_cpus: {
       help: 'CPUs that a job holds.',

@@ -6,9 +6,11 @@ import type { Run } from '../../jobs/model/run.ts';
 import { asSeenBy, findingFor, isOwner, type Viewer } from '../../jobs/model/viewer.ts';
 import type { LiveRun, Runs } from '../../jobs/runs/runs.ts';
 import type { Move } from '../../bind/hold/respread.ts';
+import type { LiveNode } from '../../node/live/live-node.ts';
 import type { Observer } from '../../jobs/snapshot/observer.ts';
 
 interface Parts {
+  readonly node: LiveNode;
   readonly observer: Observer;
   readonly runs: Runs;
   readonly turns: Turns;
@@ -27,6 +29,11 @@ export function uidOf(viewer: Viewer): number {
 export class JobQueries {
   constructor(private readonly parts: Parts) {}
 
+  /** Whether the viewer may know that a job exists, which Slurm's PrivateData can forbid. */
+  shows(viewer: Viewer, run: Run): boolean {
+    return viewer === 'monitoring' || isOwner(viewer, run) || !this.parts.node.view.hidesJobs;
+  }
+
   /** As of the last audit. */
   findings(viewer: Viewer): Finding[] {
     const all = this.parts.runs.live;
@@ -40,7 +47,10 @@ export class JobQueries {
     const { observer, runs, turns } = this.parts;
     const snapshot = await observer.look();
     return turns.take(uidOf(viewer), () =>
-      runs.running(snapshot).map((job) => asSeenBy(viewer, job)),
+      runs
+        .running(snapshot)
+        .filter((job) => this.shows(viewer, job))
+        .map((job) => asSeenBy(viewer, job)),
     );
   }
 
@@ -57,7 +67,9 @@ export class JobQueries {
     const report = await turns.take(uidOf(viewer), () =>
       runs.find(snapshot, runs.idOf(id, uidOf(viewer))),
     );
-    if (!report) throw new Problem('not-found', `this node knows no job ${quote(id)}`);
+    if (!report || !this.shows(viewer, report)) {
+      throw new Problem('not-found', `this node knows no job ${quote(id)}`);
+    }
     if (step === undefined) return asSeenBy(viewer, report);
     const steps = report.steps?.filter(({ name }) => name === step);
     if (steps?.length === 0 && isOwner(viewer, report)) {
@@ -71,7 +83,9 @@ export class JobQueries {
     const { runs, respread } = this.parts;
     const id = runs.idOf(shown.replace(/\..*/, ''), uidOf(viewer));
     const live = runs.live.find(({ run }) => run.id === id);
-    if (!live) throw new Problem('not-found', `no job ${quote(id)} runs on this node`);
+    if (!live || !this.shows(viewer, live.run)) {
+      throw new Problem('not-found', `no job ${quote(shown)} runs on this node`);
+    }
     if (!isOwner(viewer, live.run)) throw new Problem('forbidden', `job ${id} is another user's`);
     return respread(live);
   }

@@ -46,7 +46,6 @@ export async function openServices(
   let settings = first;
   const config = () => settings;
   const throttled = new ThrottledLog(log, () => clock.now());
-  const node = await LiveNode.open(sourcesIn(first), kernel, log, check);
   const users = new UserNames(clock, askForUser);
   const markChanged = (job: string) => {
     observer.markChanged(job);
@@ -59,6 +58,7 @@ export async function openServices(
     onChange: markChanged,
   });
   const { intents, notes, allocations, runs } = state;
+  const node = await LiveNode.open(sourcesIn(first), kernel, log, check, state.numberings);
   const hasWork = () => runs.live.length + intents.size + notes.size > 0 || observer.mayHaveJobs;
   const scheduler = new Scheduler(clock, throttled, hasWork);
   const [slowReads, ranks] = [new SlowReads(kernel), new FoundRanks(kernel)];
@@ -169,7 +169,7 @@ export async function openServices(
     runs,
     registrar,
     reporter,
-    jobs: new JobQueries({ observer, runs, turns, respread }),
+    jobs: new JobQueries({ node, observer, runs, turns, respread }),
 
     launch,
 

@@ -10,6 +10,7 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import { readBootId } from '../../node/linux/procfs.ts';
 import type { Log } from '../../base/log.ts';
 import { reviveShape } from '../../node/live/node-watch.ts';
+import { reviveNumbering } from '../../node/live/slurmds-numbering.ts';
 import { Journal } from '../../base/journal.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { reviveIntent } from '../../jobs/state/task-intent.ts';
@@ -34,10 +35,11 @@ export async function openStateFolder(
   const intents = ofThisBoot('intents.jsonl', reviveIntent);
   const notes = ofThisBoot('notes.jsonl', reviveNote);
   const allocations = ofThisBoot('allocations.jsonl', reviveAllocation);
+  const numberings = ofThisBoot('numbering.jsonl', reviveNumbering);
   const shapes = new Journal({ file: join(folder, 'node.jsonl'), revive: reviveShape, log });
   const recent = new Journal({ file: join(folder, 'recent.jsonl'), revive: reviveRun, log });
   const index = new Journal({ file: join(folder, 'history.jsonl'), revive: reviveEntry, log });
-  const journals = [intents, notes, allocations, shapes, recent, index];
+  const journals = [intents, notes, allocations, numberings, shapes, recent, index];
   const history = new History(join(folder, 'history'), index, kernel.clock, throttled);
   const checkpoints = new Checkpoints(join(folder, 'running'), throttled);
   const runs = await Runs.open({
@@ -56,6 +58,7 @@ export async function openStateFolder(
     intents: new Intents(intents, changed),
     notes: new Notes(notes, changed),
     allocations: new Allocations(allocations, changed),
+    numberings,
     shapes,
     runs,
     error: () => [...journals, history, checkpoints].find(({ error }) => error)?.error,
