@@ -34,8 +34,9 @@ void task_epilog(const struct daemon *daemon) {
   // A script ends once for each job, and its call gives the job its last figures.
   const bool is_script = !step || strtoul(step, NULL, 10) >= FIRST_SCRIPT_STEP;
   const bool wants_summary = mode && strcasecmp(mode, "always") == 0;
-  if (!is_script && !wants_summary && !is_flagged(daemon, job) && !is_flagged(daemon, "all"))
-    return;
+  // The tasks of a heterogeneous job all have its leader's id, so they cannot look for their flag.
+  const bool must_call = is_script || wants_summary || getenv("SLURM_HET_SIZE");
+  if (!must_call && !is_flagged(daemon, job) && !is_flagged(daemon, "all")) return;
 
   struct text json = {0}, storage = {0};
   text_add(&json, "{");

@@ -89,11 +89,16 @@ export class Reporter {
   }
 
   /** For a TaskEpilog. Its variables only say which of the caller's own jobs it belongs to. */
-  async atTaskEnd(caller: Credentials, id: string, variables: Environment): Promise<string[]> {
+  async atTaskEnd(caller: Credentials, claimed: string, variables: Environment): Promise<string[]> {
     const { node, runs } = this.parts;
     const { isSrunTask, localId } = new TaskEnvironment(variables);
     const step = isSrunTask ? (variables.SLURM_STEP_ID ?? '') : 'batch';
-    const jobPath = node.view.cgroups.locate(caller.pid)?.step?.job.path;
+    const { cgroups } = node.view;
+    const here = cgroups.locate(caller.pid)?.step;
+    const jobPath = here?.job.path;
+    // The tasks of a heterogeneous job all have its leader's id. Their cgroup has their own.
+    const isComponent = here && variables.SLURM_HET_SIZE !== undefined;
+    const id = (isComponent ? await cgroups.jobId(here.job, [here]) : undefined) ?? claimed;
     const refusal = this.#refusals.take(caller.uid, id, step, jobPath);
     if (refusal.length > 0) return refusal;
 

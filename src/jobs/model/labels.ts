@@ -35,6 +35,12 @@ export function labelsIn(variables: Environment): Labels {
   return withoutGaps(labels);
 }
 
+/** A Prolog is told its leader's id and not its offset. Slurm numbers the components in a row. */
+export function withComponentOffset(variables: Environment, job: string): Environment {
+  const offset = Number(job) - Number(variables.SLURM_HET_JOB_ID);
+  return offset >= 0 ? { SLURM_HET_JOB_OFFSET: String(offset), ...variables } : variables;
+}
+
 /** A task can export anything. Its user is its uid, and only the Prolog learns of components. */
 export function labelsClaimedIn(variables: Environment): Labels {
   return labelsIn({ ...variables, SLURM_JOB_USER: undefined, SLURM_HET_JOB_ID: undefined });

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { readAgeSeconds } from '../linux/cpu-time.ts';
+import { readUptime, secondsOf } from '../linux/cpu-time.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import { findProcesses, isAlive, readRootsArguments, readStartTime } from '../linux/procfs.ts';
 import type { ProcessId } from '../linux/procfs.ts';
@@ -53,7 +53,8 @@ export class RunningSlurmd {
     if (!parsed || startTime === undefined) return [];
     const path = kernel.executable(pid) ?? '';
     const program = basename(path) === 'slurmd' ? path : undefined;
-    const startedAt = kernel.clock.wallTime() - 1000 * readAgeSeconds(kernel, startTime);
+    const ageSeconds = readUptime(kernel) - secondsOf(startTime);
+    const startedAt = kernel.clock.wallTime() - 1000 * ageSeconds;
     const wasReplaced = path.endsWith(`/slurmd${DELETED}`);
     const [variable] = (await kernel.readVariables(pid, ['SLURM_CONF'])) ?? [];
     const slurmConf = parsed.slurmConf ?? /^SLURM_CONF=(\/.*)/.exec(variable ?? '')?.[1];

@@ -42,7 +42,7 @@ export const OF_RANKS = [
 export const OF_JOBS = [
   OF_BOTH,
   names('SLURM_ARRAY_JOB_ID', 'SLURM_ARRAY_TASK_ID', 'SLURM_HET_JOB_ID', 'SLURM_HET_JOB_OFFSET'),
-  names('SLURM_JOB_NUM_NODES', 'SLURM_AFFINITY_REPORT'),
+  names('SLURM_HET_SIZE', 'SLURM_JOB_NUM_NODES', 'SLURM_AFFINITY_REPORT'),
 ].flat();
 
 /** What no client sends, and the daemon reads from a running process. */

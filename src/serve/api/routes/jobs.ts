@@ -3,6 +3,7 @@ import { formatDirectives } from '../../../bind/decide/directives.ts';
 import { LEFT_ALONE } from '../../../bind/decide/outcome.ts';
 import { RunSchema } from '../../../jobs/model/run.ts';
 import type { Viewer } from '../../../jobs/model/viewer.ts';
+import { withComponentOffset } from '../../../jobs/model/labels.ts';
 import type { Services } from '../../service/services.ts';
 import type { Api } from '../api.ts';
 import { callerOf, requireRoot, wantsDirectives } from '../caller.ts';
@@ -80,7 +81,8 @@ export function jobChangeRoutes(api: Api, { jobs, registrar, reporter }: Service
       const { pid } = requireRoot(request, 'register an allocation');
       const { body, params, query } = request;
       const fields = typeof body === 'string' || 'jobs' in body ? { scontrol: body } : body;
-      return registrar.register(params.id, { ...query, ...fields }, pid);
+      const env = 'env' in fields && fields.env && withComponentOffset(fields.env, params.id);
+      return registrar.register(params.id, { ...query, ...fields, ...(env && { env }) }, pid);
     },
   );
 
