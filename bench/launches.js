@@ -60,8 +60,9 @@ export async function launches(rigs) {
     },
   );
   compare('One bound launch, repair', time.repair, 'taskset -p', time.taskset);
-  if (rigs.length > 1)
+  if (rigs.length > 1) {
     ratio('  a launch beside the other build', time.repair[0] / time.repair[1], 1.25);
+  }
   if (hwloc) compare('', time.repair, 'hwloc-bind', time.hwloc, 0.33);
   else skip('', 'hwloc-bind is not installed');
   compare("The same, a new daemon's first 50", cold.ours, 'taskset -p', cold.taskset);

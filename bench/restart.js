@@ -40,8 +40,9 @@ export async function restart(rigs) {
   const upgraded = await inTurn(rigs, 0, async (rig) => {
     const ms = await firstAnswer(rig);
     // A daemon that keeps an index is still making it.
-    for (let before = 0; rig.usage().cpuMs > before + 10; await delay(500))
+    for (let before = 0; rig.usage().cpuMs > before + 10; await delay(500)) {
       before = rig.usage().cpuMs;
+    }
     return ms;
   });
   state('affinityctl jobs after an upgrade', upgraded, 'ms');

@@ -214,8 +214,9 @@ export class FakeKernel {
       thread.ranMs += ranMs;
       thread.process.ranMs = (thread.process.ranMs ?? 0) + ranMs;
       thread.waitedMs += ms * thread.busy - ranMs;
-      for (const [path, cgroup] of this.#cgroups)
+      for (const [path, cgroup] of this.#cgroups) {
         if (isBelow(thread.process.cgroup, path)) cgroup.usedMs += ranMs;
+      }
     }
     for (const [cpu, wanted] of load) {
       this.#idleMs.set(

@@ -85,7 +85,9 @@ export async function openServices(
   scheduler.every(
     'reading of the node',
     () => SLOW_BEAT_SECONDS,
-    async () => void (await node.current()),
+    async () => {
+      await node.current();
+    },
   );
   const { auditor, audits, repairer, respread } = scheduleAudits({
     ...shared,
