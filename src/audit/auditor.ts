@@ -13,7 +13,7 @@ import type { Kernel } from '../node/linux/kernel.ts';
 import type { SlowReads } from '../node/linux/slow-reads.ts';
 import type { NodeView } from '../node/live/live-node.ts';
 import type { Config } from '../settings/config.ts';
-import { examine, type Tallies } from './findings/examine.ts';
+import { examine, pendingIn, talliesFrom, type Tallies } from './findings/examine.ts';
 import { pileIn } from './findings/pile-up.ts';
 import type { AccountEvidence, Evidence } from './sample/evidence.ts';
 import { startOf, type NodeTimes } from './sample/meter.ts';
@@ -119,6 +119,8 @@ export class Auditor {
       const outsiders = all?.filter(
         ({ job, where }) => job !== live.job.key && cpus?.overlaps(where),
       );
+      // Their users' names are wanted by the time that a finding is raised.
+      for (const { process } of outsiders ?? []) if (process) this.parts.userName(process.uid);
       if (settled.has(live.job))
         this.#conclude(live, watch, this.#book(node, live, watch, { outsiders }));
       else await this.#auditThreads(node, live, watch, times.at, outsiders);
@@ -220,6 +222,7 @@ export class Auditor {
   #conclude(live: LiveRun, watch: Watch, evidence: AccountEvidence | Evidence): void {
     const { run, tallies, holding, news } = examine(evidence, watch.tallies);
     [live.run, live.holding, watch.tallies] = [run, holding, tallies];
+    live.pending = pendingIn(tallies);
     logFindings(this.parts.log, { uid: run.uid }, news, 'finding');
     this.parts.runs.save(live, { isNews: news.length > 0 });
   }
@@ -256,7 +259,7 @@ export class Auditor {
     };
     const watch = {
       sampler: new Sampler(kernel, slowReads, settings, live, start),
-      tallies: new Map(),
+      tallies: talliesFrom(live.pending),
     };
     this.#watches.set(live, watch);
     return watch;

@@ -63,6 +63,8 @@ export class Duty {
 interface Entry {
   readonly duty: Duty;
   readonly seconds: () => number;
+  /** Whether it was asked to hurry while it ran. */
+  isWanted?: boolean;
   next?: { readonly at: number; readonly cancel: () => void } | 'running' | undefined;
 }
 
@@ -90,7 +92,7 @@ export class Scheduler {
   /** Starts the duties that sleep. With `hurry`, the others do not wait for their beat either. */
   wake({ hurry = false } = {}): void {
     for (const entry of this.#entries) {
-      if (hurry || !entry.next) this.#schedule(entry, Math.min(SOON_MS, 1000 * entry.seconds()));
+      if (hurry || !entry.next) this.#scheduleSoon(entry);
     }
   }
 
@@ -108,6 +110,11 @@ export class Scheduler {
     }
   }
 
+  #scheduleSoon(entry: Entry): void {
+    entry.isWanted = entry.next === 'running';
+    this.#schedule(entry, Math.min(SOON_MS, 1000 * entry.seconds()));
+  }
+
   #schedule(entry: Entry, delayMs: number): void {
     const [{ next }, at] = [entry, this.clock.now() + delayMs];
     if (this.#isClosed || next === 'running' || (next && next.at <= at + SAME_BEAT_MS)) return;
@@ -122,6 +129,7 @@ export class Scheduler {
     entry.next = 'running';
     await entry.duty.run();
     entry.next = undefined;
+    if (entry.isWanted) this.#scheduleSoon(entry);
     const isBusy = this.#entries.some(({ next }) => next === 'running');
     if (!isBusy && !this.hasWork() && this.problem === undefined) {
       this.#sleep();

@@ -1,5 +1,5 @@
 /** Runs the detectors on one audit's evidence, and enters what they find in the run. */
-import type { Finding, FindingCode } from '../../base/finding.ts';
+import { JOB_CODES, type Finding, type FindingCode } from '../../base/finding.ts';
 import { addFindings, keyOf } from '../../jobs/model/kept-findings.ts';
 import type { Run } from '../../jobs/model/run.ts';
 import { addUsage, NO_USAGE, type Loss } from '../../jobs/model/usage.ts';
@@ -7,6 +7,7 @@ import type { AccountEvidence, Evidence } from '../sample/evidence.ts';
 import { ACCOUNT_DETECTORS, THREAD_DETECTORS } from './detectors.ts';
 import { idleCause } from './idle-cores.ts';
 import { NO_TALLY, tally, type Tally } from './tally.ts';
+import type { Pending } from '../../jobs/runs/checkpoints.ts';
 
 export type Tallies = ReadonlyMap<FindingCode, Tally>;
 
@@ -50,6 +51,19 @@ export function examine(evidence: AccountEvidence | Evidence, before: Tallies): 
   const totals = new Map(run.findings?.map((one) => [keyOf(one), one]));
   const holding = raisedIn(tallies).map((one) => totals.get(keyOf(one)) ?? one);
   return { run, tallies, holding, news: news.filter((one) => totals.has(keyOf(one))) };
+}
+
+/** What must outlast a restart. */
+export function pendingIn(tallies: Tallies): Pending {
+  return Object.fromEntries(
+    [...tallies].flatMap(([code, { pending }]) => (pending.seconds > 0 ? [[code, pending]] : [])),
+  );
+}
+
+export function talliesFrom(stored: Pending = {}): Tallies {
+  return new Map(
+    JOB_CODES.map((code) => [code, { ...NO_TALLY, pending: stored[code] ?? NO_TALLY.pending }]),
+  );
 }
 
 /** Each lost second is under one code, whether or not that is raised. */

@@ -36,7 +36,7 @@ export const interference: Detector<Interference, AccountEvidence> = {
   code: 'interference',
   after: () => 0,
 
-  detect({ node, settings, job, intrusions }) {
+  detect({ node, settings, job, run, intrusions }) {
     const cpus = allocatedCpus(job);
     if (!cpus || settings.oversubscribed || node.sharesCores) return [];
     const length = settings.interference_after / PARTS;
@@ -45,7 +45,11 @@ export const interference: Detector<Interference, AccountEvidence> = {
     const [takenCpus, outsider] = [sum(parts) / PARTS, mainOutsider(intrusions)];
     // The small work of many daemons adds up on a large job. The kernel's is mostly the job's own I/O.
     if (outsider ? outsider.kind === 'kernel' : takenCpus < A_TENTH * cpus.size) return [];
-    return [{ facts: { cpus, takenCpus, outsider } }];
+    const facts = { cpus, takenCpus, outsider };
+    if (run.findings?.some(({ code }) => code === 'interference')) return [{ facts }];
+    // It has been going on for as long as it took to be sure.
+    const disturbed = intrusions.filter((one) => one.takenCpuSeconds >= A_TENTH * one.seconds);
+    return [{ facts, seconds: sum(disturbed.map(({ seconds }) => seconds)) }];
   },
 
   describe({ cpus, takenCpus, outsider }, { node, run, userName }) {

@@ -69,7 +69,7 @@ export class Sampler {
     this.meter = new Meter(counters?.usedCpuSeconds);
     this.memory = new MemoryMaps(kernel, slowReads);
     this.#programs = new Programs(kernel, slowReads);
-    this.#threads = new ThreadSampler(kernel, startedAt, counters?.waitedSeconds);
+    this.#threads = new ThreadSampler(kernel, startedAt, counters?.waitedSeconds, counters?.at);
     this.#settlesAt = this.#after(AFTER_START);
   }
 

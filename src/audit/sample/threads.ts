@@ -36,11 +36,15 @@ export class ThreadSampler {
   #times: ReadonlyMap<number, ThreadTime> | undefined;
   #pids = new Map<number, number | undefined>();
 
-  /** `at` is when the job started, and `counted` is the waiting that is in its account already. */
+  /**
+   * `at` is when the job started. `counted` is the waiting that is in its account already, as of
+   * `countedAt`.
+   */
   constructor(
     private readonly kernel: Kernel,
     public at: number,
     public counted = 0,
+    private readonly countedAt = at,
   ) {}
 
   async sample(job: ObservedJob, at: number): Promise<ThreadSample> {
@@ -71,7 +75,9 @@ export class ThreadSampler {
     const isCounted = times.size > 0 || !tids.some((tid) => readStatus(kernel, tid));
     [this.#times, this.at] = [times, at];
     this.counted = sum([...times.values()].map(({ waited }) => waited));
-    return { seconds, demand, waiting: isCounted ? waiting : undefined };
+    // The first sample has only the threads' whole lives to go by.
+    const news = before ? seconds : Math.max(at - this.countedAt, 0.01);
+    return { seconds: news, demand, waiting: isCounted ? waiting : undefined };
   }
 
   /** The busiest first. */

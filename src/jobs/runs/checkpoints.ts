@@ -17,6 +17,14 @@ const ToldSchema = Type.Object({
 
 export type Told = Static<typeof ToldSchema>;
 
+/** By code, the trouble that has added up towards a first finding. */
+const PendingSchema = Type.Record(
+  Type.String(),
+  Type.Object({ seconds: Type.Number(), lostCpuSeconds: Type.Optional(Type.Number()) }),
+);
+
+export type Pending = Static<typeof PendingSchema>;
+
 const Stored = Type.Object({
   bootId: Type.String(),
   key: Type.String(),
@@ -25,6 +33,7 @@ const Stored = Type.Object({
   /** As if it had ended when it was last measured. */
   job: RunSchema,
   told: Type.Optional(ToldSchema),
+  pending: Type.Optional(PendingSchema),
   counters: Type.Optional(CountersSchema),
 });
 

@@ -9,7 +9,7 @@ import type { ObservedJob } from '../model/observed.ts';
 import type { Run } from '../model/run.ts';
 import { NO_USAGE, type Counters } from '../model/usage.ts';
 import type { Snapshot } from '../snapshot/observer.ts';
-import type { Checkpoints, Told } from './checkpoints.ts';
+import type { Checkpoints, Pending, Told } from './checkpoints.ts';
 import type { History } from './history.ts';
 import type { RecentRuns } from './recent-runs.ts';
 import { hasCalled } from '../model/steps.ts';
@@ -28,6 +28,7 @@ export interface LiveRun {
   /** The findings that hold now. */
   holding: readonly Finding[];
   told: Told;
+  pending?: Pending | undefined;
   /** Up to where its account has been kept, and the wall clock's time then. */
   counters?: Counters | undefined;
   measuredAt: number;
@@ -60,12 +61,18 @@ export class Runs {
       inode,
       job: run,
       told,
+      pending,
       counters,
     } of await parts.checkpoints.load()) {
       const id = runIdOf(bootId, { key, inode });
       const unseen = { present: true, cpuset: undefined, registered: undefined, steps: [] };
       const job = { key, id: run.id, base, inode, uid: run.uid, ...unseen };
-      const live = { ...runs.#start(id, job), counters, measuredAt: Date.parse(run.endedAt ?? '') };
+      const live = {
+        ...runs.#start(id, job),
+        pending,
+        counters,
+        measuredAt: Date.parse(run.endedAt ?? ''),
+      };
       live.run = { ...run, run: id, running: true, endedAt: undefined };
       live.told = told ?? live.told;
       if (bootId === parts.bootId) runs.#live.set(id, live);
@@ -111,10 +118,10 @@ export class Runs {
       now - last >= last - first || hasPassedBeat(clock, 1000 * SLOW_BEAT_SECONDS, last);
     if (!(isNews || isDue) || !isWorthKeeping(live)) return;
     this.#saves.set(live, { first, last: now });
-    const { id, job, told, counters } = live;
+    const { id, job, told, pending, counters } = live;
     const { key, base, inode } = job;
     const run = endRun(live.run, live.measuredAt);
-    checkpoints.save(id, { bootId, key, base, inode, job: run, told, counters });
+    checkpoints.save(id, { bootId, key, base, inode, job: run, told, pending, counters });
   }
 
   retire(live: LiveRun): void {
