@@ -46,7 +46,7 @@ describe('drawn jobs', () => {
       phases: drawPhases(roll, 5, 24, index === 0 ? ['busy'] : undefined),
       act: actor(node, index + 1, 4 * index),
     }));
-    const [restartAt, downSeconds] = [10 + roll.upTo(100), roll.upTo(30)];
+    const downSeconds = roll.upTo(30);
     const restart = async () => {
       for (const { current } of jobs) current.seconds += downSeconds;
       await node.restart(() => node.clock.pass(1000 * downSeconds));
@@ -54,9 +54,13 @@ describe('drawn jobs', () => {
     const events = jobs.flatMap((job) =>
       [...job.phases, undefined].map((phase, index) => ({
         at: sum(job.phases.slice(0, index).map(({ seconds }) => seconds)),
+        isEdge: [phase, job.phases[index - 1]].some((one) => one?.kind === 'suspended'),
         run: () => (phase ? job.act((job.current = phase).kind) : node.endJob(job.id)),
       })),
     );
+    // A daemon that stops before it has seen a job suspended or resumed cannot know when that was.
+    let restartAt = 10 + roll.upTo(90);
+ while (events.some(({ at, isEdge }) => isEdge && at <= restartAt && at > restartAt - 4.1)) restartAt--;
     let now = 0;
     for (const { at, run } of [...events, { at: restartAt, run: restart }].sort(
       (a, b) => a.at - b.at,
