@@ -121,9 +121,9 @@ export class Auditor {
       );
       // Their users' names are wanted by the time that a finding is raised.
       for (const { process } of outsiders ?? []) if (process) this.parts.userName(process.uid);
-      if (settled.has(live.job))
+      if (settled.has(live.job)) {
         this.#conclude(live, watch, this.#book(node, live, watch, { outsiders }));
-      else await this.#auditThreads(node, live, watch, times.at, outsiders);
+      } else await this.#auditThreads(node, live, watch, times.at, outsiders);
     });
     return {
       snapshot,
@@ -195,6 +195,9 @@ export class Auditor {
     const from = live.counters ?? { at: sampler.startedAt, usedCpuSeconds: 0 };
     const booking = sampler.book(from, occasion);
     live.measuredAt = kernel.clock.wallTime();
+    // A job that had no task yet starts with this reading.
+    if (!booking && sampler.meter.latest)
+      live.counters ??= { ...sampler.meter.latest, usedCpuSeconds: 0 };
     if (booking && holding) {
       const { usage = NO_USAGE, timeline = [] } = live.run;
       const phase = phaseOf(booking, holding, processes[0]?.name);

@@ -95,8 +95,9 @@ export class Sampler {
     }
     const threads = (this.threads = await this.#threads.sample(job, at));
     this.processes = await this.#withPrograms(await this.#threads.processesIn(threads));
-    if ((threads.waiting?.longestSeconds ?? 0) >= RESTLESS_WAITING * threads.seconds)
+    if ((threads.waiting?.longestSeconds ?? 0) >= RESTLESS_WAITING * threads.seconds) {
       this.unsettle();
+    }
     return threads;
   }
 

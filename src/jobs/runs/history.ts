@@ -87,11 +87,12 @@ export class History {
     return new Promise((onSaved) => {
       const ahead = this.error === undefined ? 0 : this.#waiting.length;
       if (ahead >= WAITING.inBrief) countDropped('history_jobs');
-      else
+      else {
         this.#waiting.push({
           run: ahead < WAITING.whole ? withinBytes(run) : inBrief(run),
           onSaved,
         });
+      }
       this.#flush();
     });
   }
@@ -107,10 +108,11 @@ export class History {
       this.#cancelRetry?.();
       for (let next = this.#waiting[0]; next; next = this.#waiting[0]) {
         if (!(await this.#save(next.run))) {
-          if (!this.#isClosed)
+          if (!this.#isClosed) {
             this.#cancelRetry = this.clock.after(RETRY_MS, () => {
               this.#flush();
             });
+          }
           return;
         }
         this.#waiting.shift()?.onSaved();

@@ -25,8 +25,9 @@ export function overQuota(all: Iterable<Kept>, added: Kept): string[] {
     evicted.push(...kept.splice(kept.indexOf(oldest), 1).map(({ id }) => id));
   };
   const own = owners.get(ownerOf(added)) ?? [];
-  while (shareOf(own, isOutside(added.id) ? QUOTAS.outsideSlurm : QUOTAS.jobs) > 1)
+  while (shareOf(own, isOutside(added.id) ? QUOTAS.outsideSlurm : QUOTAS.jobs) > 1) {
     evictOldest(own);
+  }
   const lists = [...owners.values()];
   while (shareOf(lists.flat(), QUOTAS.all) > 1) {
     evictOldest(lists.reduce((a, b) => (shareOf(b, QUOTAS.all) > shareOf(a, QUOTAS.all) ? b : a)));

@@ -94,8 +94,9 @@ async function readEach<T>(
   for (let at = 0; at < tids.length; at += FILES_AT_ONCE) {
     const some = tids.slice(at, at + FILES_AT_ONCE);
     const texts = await kernel.readInBackground(some.map((tid) => `/proc/${tid}/${file}`));
-    for (const [index, tid] of some.entries())
+    for (const [index, tid] of some.entries()) {
       if (texts[index]) found.set(tid, parse(texts[index]));
+    }
   }
   return found;
 }
