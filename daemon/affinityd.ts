@@ -9,7 +9,9 @@ import type { Config } from '../src/settings/config.ts';
 import { SYSTEM_CLOCK } from '../src/base/clock.ts';
 import { discoverHardware } from '../src/node/linux/hardware.ts';
 import { WatchedFiles } from '../src/node/linux/watched-files.ts';
-import { loadConfig } from '../src/settings/config-file.ts';
+import { loadConfig, readLayers } from '../src/settings/config-file.ts';
+import { doubtsAbout } from '../src/settings/doubts.ts';
+import { describeLayers } from '../src/settings/layers.ts';
 import { DEFAULT_CONFIG } from '../src/base/paths.ts';
 import { printable } from '../src/base/text.ts';
 import { VERSION } from '../src/base/version.ts';
@@ -33,21 +35,22 @@ const program = new Command('affinityd')
   .exitOverride()
   .action(async (options: Options) => {
     const disk = new WatchedFiles(SYSTEM_CLOCK);
-    const load = async (): Promise<Config> => {
-      const config = await loadConfig(options.config, disk);
-      return {
-        ...config,
-        socket: resolve(options.socket ?? config.socket),
-        state_dir: resolve(options.stateDir ?? config.state_dir),
-        http: { ...config.http, listen: options.listen ?? config.http.listen },
-      };
-    };
+    const withOptions = (config: Config): Config => ({
+      ...config,
+      socket: resolve(options.socket ?? config.socket),
+      state_dir: resolve(options.stateDir ?? config.state_dir),
+      http: { ...config.http, listen: options.listen ?? config.http.listen },
+    });
+    const load = async () => withOptions(await loadConfig(options.config, disk));
     if (!options.checkConfig) return serve(load);
     const config = await load();
     // What else would keep the daemon from starting.
     requireSocketPath(config.socket);
     await tcpAccess(config.http);
     await discoverHardware(config.topology);
+    const layers = await readLayers(options.config, disk);
+    for (const line of describeLayers(layers)) console.log(line);
+    for (const doubt of await doubtsAbout(layers, disk)) console.error(`warning: ${doubt}`);
     console.log(`${printable(options.config ?? DEFAULT_CONFIG)}: the settings are valid`);
   });
 

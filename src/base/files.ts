@@ -37,7 +37,8 @@ export function unreadable(path: string, error: unknown): Problem {
   const [, description] =
     getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0) ?? [];
   const cause = description ?? messageOf(error);
-  return new Problem('unreadable-input', `cannot read ${printable(path)}: ${cause}`);
+  const problem = new Problem('unreadable-input', `cannot read ${printable(path)}: ${cause}`);
+  return Object.assign(problem, { cause: error });
 }
 
 export function tooLarge(limit = MAX_FILE_BYTES): Error {

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { readDevices } from '../node/devices/discovery.ts';
 import { askNvml, usesNvml } from '../node/devices/nvml.ts';
 import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/live/discovery.ts';
@@ -61,7 +62,7 @@ async function findDevices(hardware: Hardware, sources: Sources): Promise<Device
 export async function withSiteDefaults(options: Sources): Promise<Sources> {
   if (!isThisMachine(options)) return options;
   let configured: Sources = {};
-  if (existsSync(DEFAULT_CONFIG)) {
+  if (existsSync(dirname(DEFAULT_CONFIG))) {
     const { loadConfig, sourcesIn } = await import('../settings/config-file.ts');
     configured = sourcesIn(await loadConfig());
   }

@@ -1,13 +1,15 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { concernsAllTasks } from '../bind/decide/site-policy.ts';
 import type { Config } from '../settings/config.ts';
 import { messageOf } from '../base/problem.ts';
 import { Serial } from '../base/serial.ts';
+import { WatchedFiles } from '../node/linux/watched-files.ts';
 import type { Services } from './service/services.ts';
+import { tcpAccess } from './api/tcp-access.ts';
+import type { TcpListener } from './api/tcp-listener.ts';
 import { askForAllTasks } from './api/unix-socket.ts';
 
-const NEED_A_RESTART = ['socket', 'state_dir', 'http'] as const;
+const NEED_A_RESTART = ['socket', 'state_dir'] as const;
 
 /** Reads the settings and the node again on request, one request at a time. */
 export class Reloader {
@@ -17,6 +19,7 @@ export class Reloader {
 
   constructor(
     private readonly services: Services,
+    private readonly tcp: TcpListener,
     private readonly load: () => Promise<Config>,
     private readonly log: Logger,
   ) {}
@@ -27,18 +30,21 @@ export class Reloader {
   }
 
   async #reloadOnce(): Promise<void> {
-    const { services, log } = this;
+    const { services, tcp, log } = this;
     const old = services.config();
     try {
       const given = await this.load();
-      const { socket, state_dir, http } = old;
-      await services.reload({ ...given, socket, state_dir, http });
+      const access = await tcpAccess(given.http, new WatchedFiles(services.clock).read);
+      const { socket, state_dir } = old;
+      await services.reload({ ...given, socket, state_dir });
       await publishSettings(services.config());
+      await tcp.follow(access);
       log.level = given.log_level;
-      this.error = undefined;
-      const keys = NEED_A_RESTART.filter((key) => !isDeepStrictEqual(given[key], old[key]));
+      const keys = NEED_A_RESTART.filter((key) => given[key] !== old[key]);
+      this.error =
+        keys.length > 0 ? `a change of ${keys.join(' and ')} takes a restart` : undefined;
       if (keys.length > 0) log.warn({ keys }, 'these settings take a restart');
-      log.info({ dryRun: given.binding.dry_run }, 'reloaded');
+      log.info({ dryRun: given.binding.dry_run, listen: tcp.url }, 'reloaded');
     } catch (error) {
       const cause = messageOf(error);
       this.error = `the last reload failed, and the old settings stay in force: ${cause}`;

@@ -41,24 +41,23 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
   if (fd === undefined) await claimSocketPath(config.socket);
   const core = await openServices(config, LINUX, log);
   core.node.follow(keepToReservedCores(LINUX, process.pid, log));
-  const reloader = new Reloader(core, load, log);
+  const tcp: TcpListener = new TcpListener((given) => buildTcpApp(parts, given), core);
+  const reloader = new Reloader(core, tcp, load, log);
   const health = () => ({
     ...core.health(),
     settings: reloader.error,
-    ...(tcp && { tcp: tcp.error ?? access?.whyClosed(core.node.view) }),
+    ...(tcp.access && { tcp: tcp.error ?? tcp.access.whyClosed(core.node.view) }),
   });
   const services = { ...core, health };
   const parts = { services, metrics: new Metrics(services), log };
-  const tcp: TcpListener | undefined =
-    access && new TcpListener(await buildTcpApp(parts, access), access, core);
-  await tcp?.listen();
+  await tcp.follow(access);
   const server = await buildLocalApp(parts);
   await publishSettings(config);
   await listenOn(server, fd ?? config.socket);
 
   process.on('SIGHUP', () => void reloader.reload());
   const dryRun = config.binding.dry_run;
-  log.info({ version: VERSION, socket: config.socket, listen: tcp?.url, dryRun }, 'ready');
+  log.info({ version: VERSION, socket: config.socket, listen: tcp.url, dryRun }, 'ready');
   notify('READY=1');
   feedWatchdog(LINUX.clock, (err) => {
     log.warn({ err }, 'cannot reach the watchdog');
@@ -66,7 +65,7 @@ export async function serve(load: () => Promise<Config>): Promise<void> {
 
   await stopRequested;
   notify('STOPPING=1');
-  tcp?.close();
+  tcp.close();
   await within(LINUX.clock, STOP_GRACE_MS, once(server.close(), 'close'));
   server.closeAllConnections();
   await within(LINUX.clock, STOP_GRACE_MS, services.close());

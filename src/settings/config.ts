@@ -14,6 +14,8 @@ import { normalisePci } from '../node/topology/devices.ts';
 /** Finding a fault's line takes a parse for each line before it. */
 const MAX_SEARCHED_LINES = 1000;
 const MAX_FAULTS = 5;
+const BELOW_A_HEADING =
+  'A line belongs to the [heading] above it: move it to the top, or to a file of its own in conf.d';
 
 export const REPORT_MODES = ['always', 'findings', 'never'] as const;
 
@@ -117,18 +119,33 @@ export const ConfigSchema = section({
     prometheus: Type.Optional(
       Type.String({ pattern: '^https?://', description: 'a URL such as "http://prometheus:9090"' }),
     ),
+    token_file: Type.Optional(path()),
+    tenant: Type.Optional(Type.String({ minLength: 1, description: 'a name in quotes' })),
+    ca_file: Type.Optional(path()),
   }),
 });
 
 export type Config = Static<typeof ConfigSchema>;
 
-/** A fault names its line and its cause. */
+/** The settings that one file gives, without the defaults. */
+export type Table = Record<string, unknown>;
+
 export function parseConfig(text: string, file: string): Config {
-  const config = Value.Default(ConfigSchema, parseToml(text, file));
+  return withDefaults(parseTable(text, file));
+}
+
+export function withDefaults(table: Table): Config {
+  return Value.Default(ConfigSchema, structuredClone(table)) as Config;
+}
+
+/** A fault names its line and its cause. */
+export function parseTable(text: string, file: string): Table {
+  const table = parseToml(text, file);
+  const config: unknown = withDefaults(table);
   const faults = Value.Check(ConfigSchema, config)
     ? faultsOfValues(config)
     : [...Value.Errors(ConfigSchema, config)].map(faultOfShape);
-  if (faults.length === 0) return config as Config;
+  if (faults.length === 0) return table;
   const lines = faults.slice(0, MAX_FAULTS).map(({ keys, cause }) => {
     const line = lineOfKey(text, keys);
     return `${line === undefined ? file : `${file}:${line}`}: ${cause}`;
@@ -136,17 +153,25 @@ export function parseConfig(text: string, file: string): Config {
   throw new Problem('unreadable-input', [...new Set(lines)].join('\n'));
 }
 
+/** What is said of the settings ends up in logs, and a URL in them may hold a password. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/(?<=:\/\/)[^\s/]*@/g, '***@');
+}
+
 interface Fault {
   readonly keys: readonly string[];
   readonly cause: string;
 }
 
-function parseToml(text: string, file: string): unknown {
+function parseToml(text: string, file: string): Table {
   try {
     return parse(text);
   } catch (error) {
     const where = error instanceof TomlError ? `${file}:${error.line}` : file;
-    throw new Problem('unreadable-input', `${where}: ${messageOf(error).trimEnd()}`);
+    throw new Problem(
+      'unreadable-input',
+      `${where}: ${withoutPasswords(messageOf(error).trimEnd())}`,
+    );
   }
 }
 
@@ -154,6 +179,9 @@ function faultOfShape({ type, path, schema, message }: ValueError): Fault {
   const keys = [...ValuePointer.Format(path)];
   const name = quote(keys.join('.'));
   if (type === ValueErrorType.ObjectAdditionalProperties) {
+    if (keys.length > 1 && Object.hasOwn(ConfigSchema.properties, keys.at(-1) ?? '')) {
+      return { keys, cause: `unknown key ${name}. ${BELOW_A_HEADING}` };
+    }
     const known = Object.keys(schema.properties as object).join(', ');
     return { keys, cause: `unknown key ${name} (the keys there are ${known})` };
   }

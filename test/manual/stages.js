@@ -118,6 +118,14 @@ export const STAGES = {
     cwd: scratch({ 'slurm.conf': 'Prolog=/etc/slurm/prolog.sh\n' }),
     options: '--slurm-conf slurm.conf --slurm-version 24.11.5',
   }),
+  'layered-settings': () => ({
+    cwd: scratch({
+      'affinityd.toml': 'binding.default = "auto"\nreport.notify = true\n',
+      'conf.d/50-gpu.toml': 'binding.default = "off"\n',
+      'conf.d/60-http.toml': 'http.listen = "9876"\n',
+    }),
+  }),
+
   'typo-in-settings': () => ({
     cwd: scratch({ 'new.toml': '[audit]\nrespread = true\nintervall = 5\n' }),
   }),

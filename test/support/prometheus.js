@@ -24,12 +24,14 @@ export async function startPrometheus({ config = '', data = scratch(), args = []
       .on('close', () => reject(new Error(log.join('\n'))));
   });
   const url = `http://${address}`;
+  return { url, query: queryAt(url) };
+}
 
-  async function query(query, time = Date.now() / 1000) {
+export function queryAt(url) {
+  return async (query, time = Date.now() / 1000) => {
     const response = await fetch(`${url}/api/v1/query?${new URLSearchParams({ query, time })}`);
     const { data, error } = await response.json();
     if (error) throw new Error(`${query}: ${error}`);
     return data.result;
-  }
-  return { url, query };
+  };
 }

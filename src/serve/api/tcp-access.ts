@@ -22,14 +22,13 @@ export interface TcpAccess {
 }
 
 /** Undefined where the site wants no TCP listener. */
-export async function tcpAccess({
-  listen,
-  token_file,
-  hosts,
-}: Config['http']): Promise<TcpAccess | undefined> {
+export async function tcpAccess(
+  { listen, token_file, hosts }: Config['http'],
+  read: (path: string) => Promise<string> = readText,
+): Promise<TcpAccess | undefined> {
   if (listen === undefined) return undefined;
   const { host, port } = parseListenAddress(listen);
-  const token = token_file === undefined ? undefined : (await readText(token_file)).trim();
+  const token = token_file === undefined ? undefined : (await read(token_file)).trim();
   if (token === undefined && host !== '::1' && !(isIP(host) && host.startsWith('127.'))) {
     throw new Problem(
       'bad-request',
