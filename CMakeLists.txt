@@ -27,7 +27,7 @@ add_library(client OBJECT
 set(CMAKE_REQUIRED_LINK_OPTIONS -static)
 check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
 
-add_executable(affinity-hook native/hook/main.c native/hook/epilog.c native/hook/gate.c native/hook/self.c)
+add_executable(affinity-hook native/hook/main.c native/hook/ask.c native/hook/epilog.c native/hook/gate.c native/hook/self.c)
 add_executable(affinity-rank native/hook/rank.c native/hook/self.c)
 foreach(program affinity-hook affinity-rank)
   target_link_libraries(${program} PRIVATE client)

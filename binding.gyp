@@ -27,7 +27,7 @@
     {
       'target_name': 'affinity-hook',
       'type': 'executable',
-      'sources': ['native/hook/main.c', 'native/hook/epilog.c', 'native/hook/gate.c', 'native/hook/self.c', '<@(client_sources)'],
+      'sources': ['native/hook/main.c', 'native/hook/ask.c', 'native/hook/epilog.c', 'native/hook/gate.c', 'native/hook/self.c', '<@(client_sources)'],
       'ldflags': ['<(static_flag)'],
       'ldflags!': ['-rdynamic'],
     },

@@ -1,6 +1,6 @@
 // A week of a busy cluster, backfilled into a real Prometheus, and how long the commands take on it.
-// Usage: node bench/site.js [SCRAPE_SECONDS [FOLDER]]. A FOLDER is kept, and its blocks used again.
-import { execFileSync, spawn } from 'node:child_process';
+// Usage: [JOBS=N] node bench/site.js [SCRAPE_SECONDS [FOLDER]]. A FOLDER is kept, and its blocks used again.
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { loadavg, tmpdir } from 'node:os';
@@ -10,7 +10,7 @@ import { createInterface } from 'node:readline';
 const [HOUR, WEEK] = [3600, 7 * 86_400];
 const SCRAPE = Number(process.argv[2] ?? 60);
 const CTL = join(import.meta.dirname, '../dist/affinityctl.cjs');
-const JOBS = 100_000;
+const JOBS = Number(process.env.JOBS ?? 100_000);
 const CPUS = 64;
 /** 1,000 nodes, as groups that each run one job after another: [groups, nodes in each]. */
 const GROUPS = [
@@ -52,14 +52,19 @@ function simulate(end) {
 /** The series that a report reads, each with how fast it grows. */
 function seriesOf({ id, node, start, owner, code }) {
   const started = new Date(start * 1000).toISOString();
-  const labels = `job="affinityd",instance="n${node}:9876",slurm_job="${id}",started="${started}",${owner}`;
+  const labels = `job="affinityd",instance="n${node}:9876",slurm_job="${id}",run="${Math.round(start * 1000).toString(36)}",started="${started}",${owner}`;
   const series = [
     [`affinityd_job_allocated_cpu_seconds_total{${labels},cpus="0-63"}`, CPUS],
     [`affinityd_job_used_cpu_seconds_total{${labels}}`, CPUS * (code ? 0.23 : 0.91)],
+    [`affinityd_job_taken_cpu_seconds_total{${labels}}`, CPUS * 0.01],
+    [`affinityd_job_lost_cpu_seconds_total{${labels},code="idle-cores"}`, CPUS * 0.06],
   ];
   const findings = [
-    [`affinityd_job_lost_cpu_seconds_total{${labels},code="${code}"}`, CPUS * 0.7],
-    [`affinityd_job_finding_seconds_total{${labels},code="${code}",severity="warning"}`, 1],
+    [`affinityd_job_lost_cpu_seconds_total{${labels},code="${code}",cause="a"}`, CPUS * 0.7],
+    [
+      `affinityd_job_finding_seconds_total{${labels},code="${code}",cause="a",severity="warning"}`,
+      1,
+    ],
   ];
   return code ? [...series, ...findings] : series;
 }
@@ -109,13 +114,24 @@ async function startPrometheus(folder) {
   throw new Error('Prometheus did not say where it listens');
 }
 
+const TELL_PEAK =
+  'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
+
 function timed(url, ...args) {
   const began = performance.now();
-  const output = execFileSync(process.execPath, [CTL, ...args, '--json', '--prometheus', url]);
+  const { status, stdout, stderr } = spawnSync(
+    process.execPath,
+    ['--import', TELL_PEAK, CTL, ...args, '--json', '--prometheus', url],
+    { encoding: 'utf8' },
+  );
+  if (status !== 0) throw new Error(stderr);
   const seconds = (performance.now() - began) / 1000;
-  console.log(`${args.join(' ')}: ${seconds.toFixed(1)} s (load ${loadavg()[0].toFixed(1)})`);
-  if (seconds > 10) process.exitCode = 1;
-  return JSON.parse(output);
+  const peak = Math.round(stderr.trim().split('\n').at(-1) / 1024);
+  console.log(
+    `${args.join(' ')}: ${seconds.toFixed(1)} s, ${peak} MiB (load ${loadavg()[0].toFixed(1)})`,
+  );
+  if (seconds > JOBS / 10_000) process.exitCode = 1;
+  return JSON.parse(stdout);
 }
 
 const kept = process.argv[3];
@@ -133,12 +149,13 @@ try {
   fs.writeFileSync(stamp, String(end));
   prometheus = await startPrometheus(folder);
   const window = ['--since', '7d', '--until', new Date(end * 1000).toISOString()];
-  const truth = runs.reduce((total, run) => total + (run.code ? run.seconds * CPUS * 0.7 : 0), 0);
-  for (const by of ['user', 'account', 'partition', 'code', 'node']) {
+  const truth = runs.reduce((all, run) => all + run.seconds * CPUS * (run.code ? 0.76 : 0.06), 0);
+  for (const by of ['user', 'code', 'node']) {
     const { rows } = timed(prometheus.url, 'report', ...window, '--by', by);
     const lost = rows.reduce((total, row) => total + row.lostCpuSeconds, 0);
     if (Math.abs(lost / truth - 1) > 1e-6) throw new Error(`${lost} s lost, and not ${truth}`);
   }
+  timed(prometheus.url, 'report', ...window, '--by', 'job');
   timed(prometheus.url, 'job', String(runs.at(-1).id));
 } finally {
   if (prometheus?.child.kill()) await once(prometheus.child, 'exit');

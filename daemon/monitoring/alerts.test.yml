@@ -35,6 +35,25 @@ tests:
   - interval: 1m
     input_series:
       - {
+          series: 'affinityd_findings{instance="n1",code="interference",severity="warning"}',
+          values: '0x4 2x20',
+        }
+      - {
+          series: 'affinityd_findings{instance="n2",code="interference",severity="warning"}',
+          values: '0x16 1x2 0x5',
+        }
+    alert_rule_test:
+      - { alertname: AffinitydInterference, eval_time: 7m, exp_alerts: [] }
+      - alertname: AffinitydInterference
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: { instance: n1, severity: warning }
+            exp_annotations:
+              summary: 'Something on n1 takes CPU time from its jobs; see affinityctl status'
+
+  - interval: 1m
+    input_series:
+      - {
           series: 'affinityd_findings{instance="n1",code="job-overlap",severity="error"}',
           values: '0x4 1x20',
         }

@@ -16,6 +16,14 @@ groups:
         annotations:
           summary: 'A job on {{ $labels.instance }} is piled on too few CPUs; see affinityctl status'
 
+      # The fault is the node's, and each of its jobs will meet it. A short one is not worth a call.
+      - alert: AffinitydInterference
+        expr: sum without (code, severity) (affinityd_findings{code="interference"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Something on {{ $labels.instance }} takes CPU time from its jobs; see affinityctl status'
+
       - alert: AffinitydJobsShareCpus
         expr: sum without (severity) (affinityd_findings{code=~"job-overlap|cpuset-mismatch"}) > 0
         for: 2m

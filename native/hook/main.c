@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ask.h"
 #include "epilog.h"
 #include "gate.h"
 #include "task.h"
@@ -102,6 +103,7 @@ static bool is(const char *role, const char *argument, const char *context) {
 
 int main(int argc, char **argv) {
   if (argc > 2 && strcmp(argv[1], "exec") == 0) return gate_exec(argv + 2);
+  if (argc > 3 && strcmp(argv[1], "ask") == 0) return ask_daemon(argv[2], argv[3], argv[4]);
 
   const char *context = getenv("SLURM_SCRIPT_CONTEXT");
   const char *role = argc > 1 ? argv[1] : context ? context : "";

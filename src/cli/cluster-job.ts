@@ -1,12 +1,11 @@
 /** `affinityctl job`, answered by Prometheus. */
 import { findJob, type ClusterJob } from './prometheus/cluster-job.ts';
-import { count, printable } from '../base/text.ts';
+import { printable } from '../base/text.ts';
 import { paint, SEVERITY_COLOURS } from './colour.ts';
-import { show, table, terminalWidth, wrap } from './output.ts';
+import { show, terminalWidth, wrap } from './output.ts';
 import { noData, openPrometheus, windowOf, type SiteOptions } from './site.ts';
-import { amount, unitFor, USAGE_HEADINGS, usageCells, type Unit } from './usage-cells.ts';
+import { duration, tableOfNodes, usageColumns } from './usage-cells.ts';
 
-const MAX_ROWS = 16;
 const MAX_NAMED_NODES = 4;
 
 export async function showClusterJob(options: SiteOptions, id: string): Promise<void> {
@@ -20,7 +19,7 @@ export async function showClusterJob(options: SiteOptions, id: string): Promise<
 
 function describeJob(job: ClusterJob, width: number): string[] {
   const { id, squeueId, nodes, findings } = job;
-  const unit = unitFor([job]);
+  const { cpuTime } = usageColumns([job]);
   const facts = [
     ...(['user', 'account', 'partition'] as const).flatMap((key) =>
       job[key] ? `${key} ${job[key]}` : [],
@@ -28,33 +27,20 @@ function describeJob(job: ClusterJob, width: number): string[] {
     `started ${job.startedAt}`,
     job.endedAt === undefined ? stateOf(job) : `ended ${job.endedAt}`,
   ];
-  const rows = nodes
-    .slice(0, MAX_ROWS)
-    .map((node) => [
-      printable(node.node),
-      ...usageCells(node, unit),
-      stateOf(node) + (node.runs > 1 ? `, ${node.runs} runs` : ''),
-      printable(node.cpus ?? '-'),
-    ]);
+  const rows = nodes.map((node) => ({
+    ...node,
+    state: stateOf(node) + (node.runs > 1 ? `, ${node.runs} runs` : ''),
+  }));
   const paragraph = (text: string) => ['', ...wrap(printable(text), width)];
-  const more = nodes.length - rows.length;
   return [
     ...wrap(printable(`Job ${squeueId ? `${squeueId} (${id})` : id}: ${facts.join(', ')}`), width),
-    ...paragraph(`${unit.name} on ${count(nodes.length, 'node')}:`),
-    ...table([
-      ['node', ...USAGE_HEADINGS, 'state', 'CPUs'],
-      ...rows,
-      ...(nodes.length > 1 ? [['(all)', ...usageCells(job, unit)]] : []),
-    ]).map((line) => `  ${line}`),
-    ...(more > 0 ? [`  --json also has the ${count(more, 'node')} that lost the least.`] : []),
-    ...(nodes.some((node) => node.usedCpuSeconds === null)
-      ? paragraph('"used" leaves out the nodes whose kernel did not count it.')
-      : []),
-    ...findings.flatMap((finding) => describeFinding(finding, unit, width)),
+    '',
+    ...tableOfNodes(rows, job),
+    ...findings.flatMap((finding) => describeFinding(finding, cpuTime, width)),
     ...paragraph(
       findings.length === 0
         ? 'No findings.'
-        : `For the causes and the fixes, run "affinityctl job ${id}" on one of those nodes.`,
+        : `For fixes with the job's own numbers, run "affinityctl job ${id}" on one of those nodes.`,
     ),
   ];
 }
@@ -63,22 +49,21 @@ function stateOf({ state }: Pick<ClusterJob, 'state'>): string {
   return state === 'unknown' ? 'no longer reported' : state;
 }
 
-function describeFinding(finding: ClusterJob['findings'][number], unit: Unit, width: number) {
-  const { code, severity = 'warning', seconds, lostCpuSeconds: lost, nodes } = finding;
+function describeFinding(
+  finding: ClusterJob['findings'][number],
+  cpuTime: (seconds: number) => string,
+  width: number,
+) {
+  const { code, severity = 'warning', seconds, lostCpuSeconds: lost, nodes, why, fix } = finding;
   const others = nodes.length - MAX_NAMED_NODES;
   const where =
     nodes.slice(0, MAX_NAMED_NODES).join(', ') + (others > 0 ? ` and ${others} more` : '');
   const held = seconds > 0 ? ` for ${duration(seconds)}` : '';
-  const cost =
-    lost === null ? 'Its cost is not known.' : `It cost ${amount(lost, unit)} ${unit.name}.`;
+  const cost = lost === null ? 'Its cost is not known.' : `It cost ${cpuTime(lost)}.`;
   return [
     '',
     paint(SEVERITY_COLOURS[severity], `${severity}: ${printable(code)}`),
-    ...wrap(printable(`On ${where}${held}. ${cost}`), width, '  '),
+    ...wrap(printable([`On ${where}${held}.`, cost, why ?? []].flat().join(' ')), width, '  '),
+    ...(fix === undefined ? [] : [`  fix: ${fix}`]),
   ];
-}
-
-function duration(seconds: number): string {
-  if (seconds < 120) return `${Math.ceil(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }

@@ -20,9 +20,13 @@ export async function askDaemon<Reply>(
   throw new Problem(code in PROBLEMS ? (code as ProblemCode) : 'internal', detail);
 }
 
-async function exchange(method: string, path: string, body: object | undefined) {
+export function daemonSocket(): string {
   const { AFFINITY_SOCKET: socket = '' } = process.env;
-  const socketPath = socket === '' ? DEFAULT_SOCKET : socket;
+  return socket === '' ? DEFAULT_SOCKET : socket;
+}
+
+async function exchange(method: string, path: string, body: object | undefined) {
+  const socketPath = daemonSocket();
   const { seconds, signal } = deadlineOf(DEFAULT_TIMEOUT_S);
   try {
     const call = request({

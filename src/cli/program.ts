@@ -1,12 +1,13 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { MAX_TASKS } from '../planner/placement/step.ts';
 import { MAX_ID } from '../node/ids/id-set.ts';
-import { GROUPINGS } from './prometheus/groupings.ts';
+import { GROUPINGS, ORDERS } from './prometheus/groupings.ts';
 import { ID_KINDS } from '../node/slurm/translate.ts';
 import { VERSION } from '../base/version.ts';
 
 type Handler = (options: never, operands: string[]) => Promise<void>;
 
+const MAX_ROWS = 10_000_000;
 const ONE_NODE = ['reason', 'sysroot', 'xml', 'node', 'nodeLine'];
 
 /** The command line of affinityctl. A command's code is loaded only when it runs. */
@@ -94,6 +95,11 @@ export function buildProgram(): Command {
     )
       .argument('<id>', 'as squeue shows it, such as 12, 12_5, 14+1 or 5.2')
       .addOption(
+        new Option('--node <name>', "ask this one of the job's nodes, through Slurm").conflicts(
+          'prometheus',
+        ),
+      )
+      .addOption(
         new Option('--respread', "spread a pile-up over its step's CPUs").conflicts('prometheus'),
       ),
     '30d',
@@ -102,15 +108,17 @@ export function buildProgram(): Command {
   asksPrometheus(
     command('report', "Rank what the cluster's jobs wasted.", () => import('./commands/report.ts'))
       .addOption(new Option('--by <key>', 'what to rank').choices(GROUPINGS).default('user'))
+      .addOption(new Option('--sort <time>', 'what to rank by').choices(ORDERS).default('lost'))
+      .option('--top <count>', 'rows to print (default: all, or 50 jobs)', countUpTo(MAX_ROWS))
       .option('--csv', 'print CSV'),
     '7d',
   );
 
   command(
     'jobs',
-    "List this node's running jobs, and your last that ended.",
-    () => import('./commands/jobs.ts'),
-  );
+    "List this node's running jobs, and your last that ended. On a login node, list yours.",
+    () => import('./commands/find-jobs.ts'),
+  ).option('--config <file>', 'default: the installed affinityd.toml');
 
   describesMachine(
     command(
@@ -172,6 +180,9 @@ function asksPrometheus(command: Command, since: string): Command {
   return command
     .optionsGroup('The whole cluster:')
     .option('--prometheus [url]', 'ask Prometheus (default: report.prometheus in the config)')
+    .option('--token-file <file>', 'holds a bearer token for Prometheus')
+    .option('--tenant <name>', 'the tenant of a store such as Mimir')
+    .option('--ca-file <file>', "the certificate of the authority that signed Prometheus's")
     .option('--since <span>', 'how far to look back, such as 90m, 12h or 7d', since)
     .option('--until <time>', 'look back from this time, such as 2026-03-01T12:00Z')
     .option('--config <file>', 'default: the installed affinityd.toml');

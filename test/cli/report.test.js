@@ -1,10 +1,12 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { createServer as overTls } from 'node:https';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { csvLine } from '../../src/cli/csv.ts';
 import { among } from '../../src/cli/prometheus/queries.ts';
-import { ctl } from '../support/programs.js';
+import { ctl, CTL, execute, start } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
 async function serve(handler) {
@@ -27,6 +29,7 @@ test.each([
   ['hanging up', (request) => request.destroy(), 2, 'cannot be reached (socket hang up)'],
   ['another program', (_, response) => response.end('<html>'), 2, 'Is the URL right?'],
   ['short of a store', answer({ warnings: ['away'], data: { result: [] } }), 2, 'only part'],
+  ['short of a node', answer({ isPartial: true, data: { result: [] } }), 2, 'only part'],
   ['empty', answer({ data: { result: [] } }), 1, 'It scrapes no affinityd now.'],
 ])('a Prometheus that is %s gets a message and no figure', async (_, handler, status, message) => {
   const { url } = await serve(handler);
@@ -79,4 +82,51 @@ test('text stays text in PromQL and in a spreadsheet', () => {
   expect(csvLine(['=A1', '+1', '-1', ' @x', '\t=1', 'a;=1', 'a-b', 'a,"b"', 1.5, null])).toBe(
     String.raw`'=A1,'+1,'-1,' @x,\x09=1,"a;'=1",a-b,"a,""b""",1.5,`,
   );
+});
+
+test('a store behind a token, a tenant and a private authority', async () => {
+  const folder = scratch({ token: '\uFEFFa-secret-token\r\n', two: 'Bearer a-secret-token' });
+  const [key, cert] = [join(folder, 'key'), join(folder, 'cert')];
+  await execute('openssl', [
+    ...'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=store'.split(' '),
+    ...['-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', cert],
+  ]);
+  const server = overTls({ key: readFileSync(key), cert: readFileSync(cert) }, (call, response) => {
+    const { authorization, 'x-scope-orgid': tenant } = call.headers;
+    if (authorization === 'Bearer a-secret-token' && tenant === 'hpc') {
+      answer({ data: { result: [] } })(call, response);
+    } else response.writeHead(401).end(JSON.stringify({ error: `${authorization} is wrong` }));
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => server.close());
+  await once(server, 'listening');
+  const url = `https://127.0.0.1:${server.address().port}`;
+  const settings = { prometheus: url, token_file: `${folder}/token`, tenant: 'hpc', ca_file: cert };
+  const lines = Object.entries(settings).map(([name, value]) => `report.${name} = "${value}"`);
+  const site = ['--config', join(scratch({ config: lines.join('\n') }), 'config')];
+  const given = ['--prometheus', url, '--ca-file', cert, '--tenant', 'hpc'];
+
+  for (const [args, status, message] of [
+    [['report', ...site], 1, 'has no data'],
+    [['job', '1', '--prometheus', ...site], 1, 'has no data'],
+    [['report', ...given, '--token-file', settings.token_file], 1, 'has no data'],
+    [['report', ...site, '--tenant', 'other'], 2, '(HTTP 401). Give a token or a tenant'],
+    // The site's token goes to no URL that is named on the command line.
+    [['report', ...site, ...given], 2, 'HTTP 401'],
+    [['report', '--prometheus', url], 2, "Give its authority's certificate with --ca-file"],
+    [['report', ...site, '--ca-file', key], 2, 'holds no certificate'],
+    [['report', ...site, '--token-file', `${folder}/two`], 2, 'must hold only the token'],
+    [['report', ...site, '--tenant', 'a\nb'], 2, "is not a tenant's name"],
+  ]) {
+    const result = await ctl([...args, '--since', '1h']);
+    expect(result, args.join(' ')).toEqual(failure(status, message));
+    expect(result.stderr).not.toContain('secret');
+  }
+});
+
+test('a password on the command line has left the process list before it is sent', async () => {
+  const { server, url } = await serve(() => {});
+  const address = url.replace('//', '//site:secret@');
+  const { pid } = start(process.execPath, [CTL, 'report', '--prometheus', address]);
+  await once(server, 'request');
+  expect(readFileSync(`/proc/${pid}/cmdline`, 'utf8')).toMatch(/^affinityctl\0*$/);
 });

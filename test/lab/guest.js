@@ -156,10 +156,24 @@ class Guest {
       done
       systemctl start slurmctld
       for node in node1 node2; do
-        systemd-run -u slurmd-$node -p Delegate=yes unshare -u sh -c "hostname $node; exec slurmd -D -N $node"
+        own=$([ ! -d /run/$node ] || echo -p BindPaths=/run/$node:/run/affinityd)
+        systemd-run -u slurmd-$node -p Delegate=yes $own unshare -u sh -c "hostname $node; exec slurmd -D -N $node"
       done
       for _ in {1..80}; do [ "$(sinfo -ho %t/%D)" = idle/2 ] && exit; sleep 0.5; done
       exit 1`);
+  }
+
+  /** The same, but each node has a daemon of its own in /run/NODE, and the guest itself has none. */
+  async startTwoDaemons(toml) {
+    await this.run('systemctl stop affinityd; rm -rf /run/affinityd/*; mkdir /run/node{1,2}');
+    await this.startTwoNodes();
+    await this.run(`
+      for node in node1 node2; do
+        printf '%s\\n' ${shellQuote(toml)} "slurm.node = '$node'" \\
+          "cgroup.base = '/system.slice/\${node}_slurmstepd.scope'" >/etc/affinityd/$node.toml
+        systemd-run -u affinityd-$node -p Type=notify affinityd --config /etc/affinityd/$node.toml \\
+          --socket /run/$node/api.sock --state-dir /var/lib/affinityd-$node
+      done`);
   }
 
   /** Starts a command of alice's, and leaves it running once `tasks` tasks say "spinning". */

@@ -45,7 +45,7 @@ test('a real pile-up fires the alert, and every panel on the fleet has data', as
     execFileSync('promtool', ['check', 'metrics'], { input: await daemon.get('/metrics') });
     const { panels } = JSON.parse(readFileSync(shipped('dashboard.json'), 'utf8'));
     // The ranking needs Slurm's jobs, so waste.test.js holds those panels to their figures.
-    for (const { title, targets } of panels.filter(({ title }) => !title.includes('CPU-hours'))) {
+    for (const { title, targets } of panels.filter(({ title }) => !title.includes('PU-hours'))) {
       for (const { expr } of targets) {
         const results = await query(
           expr.replaceAll('$instance', '.*').replaceAll('$__rate_interval', '1m'),

@@ -1,22 +1,26 @@
 // What the daemon serves for four hours of known jobs, stored in a real Prometheus and asked back.
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { Metrics } from '../../src/serve/metrics/metrics.ts';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import { examplesOn, expectShown } from '../support/examples.js';
 import { fakeNode } from '../support/fake-node.js';
-import { A, ctl, ctlJson, PROJECT } from '../support/programs.js';
+import { A, ctl, ctlJson } from '../support/programs.js';
 import { startPrometheus } from '../support/prometheus.js';
 import { scratch } from '../support/scratch.js';
 import { slurmLikeNode } from '../support/slurm-like-node.js';
+import { panelsOf, STORES } from '../support/stores.js';
 import { audits, FAST_AUDITS } from '../support/workloads.js';
 
 const HOUR = 3600;
 const ZERO = (Math.floor(Date.now() / 1000 / HOUR) - 5) * HOUR;
 const iso = (hours) => new Date((ZERO + hours * HOUR) * 1000).toISOString();
 const HOSTILE = '=1+1,"}\\\n\x1b[1m';
+const CAUSES = {
+  'idle-cores': 'one-thread',
+  'pile-up': 'pinning-variable',
+  'gpu-far': 'far-binding',
+};
 
 /** Times are in hours; `used` and `lost` are in CPUs. The reports look at hours 2 to 4. */
 const RUNS = [
@@ -77,28 +81,37 @@ const isScraped = (node, hours) =>
 
 function summaryOf({ id, squeueId, from, to, cpus, used, user, namedAt = 0, lost = {} }, hours) {
   const seconds = (Math.min(hours, to) - from) * HOUR;
+  const findings = Object.keys(lost).map((code) => ({
+    code,
+    cause: CAUSES[code],
+    severity: 'warning',
+    seconds,
+  }));
   return {
     id: String(id),
+    run: String(from),
     squeueId,
     startedAt: iso(from),
     endedAt: hours >= to ? iso(to) : undefined,
     ...(hours >= namedAt && { user, account: id < 3 ? 'physics' : 'biology', partition: 'cpu' }),
     cpus: `0-${cpus - 1}`,
-    usage: { allocatedCpuSeconds: cpus * seconds, usedCpuSeconds: used && used * seconds },
-    findings: Object.entries(lost).map(([code, rate]) => ({
-      code,
-      severity: 'warning',
-      seconds,
-      lostCpuSeconds: rate && rate * seconds,
-    })),
+    usage: {
+      allocatedCpuSeconds: cpus * seconds,
+      usedCpuSeconds: used && used * seconds,
+      takenCpuSeconds: used && 0,
+      losses: findings.flatMap(({ code, cause }) =>
+        lost[code] ? { code, cause, cpuSeconds: lost[code] * seconds } : [],
+      ),
+    },
+    findings,
   };
 }
 
 async function site(args) {
   const { services } = await fakeNode();
   const metrics = new Metrics(services);
-  const summaries = vi.spyOn(services.records, 'summaries');
-  const lines = [];
+  const summaries = vi.spyOn(services.runs, 'recent', 'get');
+  const samples = [];
   for (let minute = 0; minute <= 240; minute++) {
     const hours = minute / 60;
     for (const node of ['n1', 'n2', 'n3', 'n4'].filter((name) => isScraped(name, hours))) {
@@ -106,21 +119,13 @@ async function site(args) {
         (run) => run.node === node && hours >= run.from && hours < run.to + 1 / 6,
       );
       summaries.mockReturnValue(served.map((run) => summaryOf(run, hours)));
-      for (const [line] of (await metrics.render('monitoring')).matchAll(/^affinityd_job_.*/gm)) {
-        lines.push(`${line.replace('{', `{instance="${node}:9876",`)} ${ZERO + minute * 60}\n`);
+      const text = await metrics.render('monitoring');
+      for (const [, name, labels, value] of text.matchAll(/^(affinityd_job_\w+)\{(.*) (.*)/gm)) {
+        samples.push([`${name}{instance="${node}:9876",${labels}`, value, ZERO + minute * 60]);
       }
     }
   }
-  const folder = scratch({ samples: `${lines.join('')}# EOF\n` });
-  const data = join(folder, 'data');
-  execFileSync('promtool', [
-    'tsdb',
-    'create-blocks-from',
-    'openmetrics',
-    `${folder}/samples`,
-    data,
-  ]);
-  const { url, query } = await startPrometheus({ data, args });
+  const { url, query } = await STORES.Prometheus(samples, args);
   return { url, query, at: ['--prometheus', url, '--until', iso(4)] };
 }
 
@@ -129,7 +134,13 @@ const usage = (allocated, used, lost) => ({
   usedCpuSeconds: used && used * HOUR,
   lostCpuSeconds: lost && lost * HOUR,
 });
-const row = (key, ...hours) => ({ key, ...usage(...hours) });
+const row = (key, ...hours) => ({
+  key,
+  ...usage(...hours),
+  takenCpuSeconds: hours[1] && 0,
+  allocatedGpuSeconds: null,
+  idleGpuSeconds: null,
+});
 
 test('a report counts each second of the window once', async () => {
   const { at } = await site();
@@ -178,21 +189,21 @@ test('a name stays text in the table and in CSV, and the URL may come from the c
     ctl(['report', '--config', config, '--until', iso(4), '--since', '2h', ...more]);
   const { stdout, stderr } = await report();
   expect(stdout.split('\n').slice(2)).toEqual([
-    'user                 allocated  used  lost  lost%',
-    'u1                   12.0       3.0   9.0   75%',
-    'u2                   10.0       6.0   4.0   40%',
-    'u5                   2.0        -     0.0   0%',
-    '=1+1,"}\\\\x0a\\x1b[1m  1.0        1.0   0.0   0%',
-    '(all jobs)           25.0       10.0  13.0  52%',
+    'user                 allocated  used  lost  lost%  taken',
+    'u1                   12.0       3.0   9.0   75%    0.0',
+    'u2                   10.0       6.0   4.0   40%    0.0',
+    'u5                   2.0        -     0.0   0%     -',
+    '=1+1,"}\\\\x0a\\x1b[1m  1.0        1.0   0.0   0%     0.0',
+    '(all jobs)           25.0       10.0  13.0  52%    0.0',
     '',
   ]);
   expect(stderr).toContain('"used" leaves out 1 job');
   expect((await report('--csv')).stdout.split('\n')).toEqual([
-    'key,allocatedCpuSeconds,usedCpuSeconds,lostCpuSeconds',
-    'u1,43200,10800,32400',
-    'u2,36000,21600,14400',
-    'u5,7200,,0',
-    `"'=1+1,""}\\\\x0a\\x1b[1m",3600,3600,0`,
+    'key,allocatedCpuSeconds,usedCpuSeconds,lostCpuSeconds,takenCpuSeconds,allocatedGpuSeconds,idleGpuSeconds',
+    'u1,43200,10800,32400,0,,',
+    'u2,36000,21600,14400,0,,',
+    'u5,7200,,0,,,',
+    `"'=1+1,""}\\\\x0a\\x1b[1m",3600,3600,0,0,,`,
     '',
   ]);
   // A login node has no daemon.
@@ -246,42 +257,26 @@ test('no data is an error, and so is a query that Prometheus gives up', async ()
   }
 });
 
-/** The sum of each query of each panel. */
-async function panelsOf(file, query, variables) {
-  const { panels } = JSON.parse(readFileSync(join(PROJECT, 'daemon/monitoring', file), 'utf8'));
-  const total = async ({ expr }) => {
-    const text = expr.replace(/\$(\w+)/g, (_, name) => variables[name]);
-    const values = (await query(text, ZERO + variables.hours * HOUR)).map(({ value }) => value[1]);
-    return values.length > 0 ? Number(values.reduce((a, b) => a + Number(b), 0).toFixed(6)) : null;
-  };
-  const totals = panels.map(async ({ title, targets }) => [
-    title,
-    await Promise.all(targets.map(total)),
-  ]);
-  return Object.fromEntries(await Promise.all(totals));
-}
-
 test("the dashboard's ranking agrees with the report, and its page of a job with the job", async () => {
   const { query } = await site();
-  const time = { hours: 4, __range: '2h', __rate_interval: '4m' };
+  const panels = (file, variables) =>
+    panelsOf(file, query, ZERO + 4 * HOUR, { __range: '2h', __rate_interval: '4m', ...variables });
   for (const by of ['user', 'account', 'partition', 'instance']) {
-    const panels = await panelsOf('dashboard.json', query, { ...time, instance: '.*', by });
-    expect(Object.entries(panels).filter(([title]) => title.includes('CPU-hours'))).toEqual([
-      ['CPU-hours by $by', [25, 10, 13]],
-      ['CPU-hours lost, by finding', [13]],
-      ['The jobs that lost the most CPU-hours', [13]],
-    ]);
+    expect(await panels('dashboard.json', { instance: '.*', by })).toMatchObject({
+      'CPU-hours by $by': [25, 10, 13, 0],
+      'CPU-hours lost, by finding and cause': [13],
+      'The jobs that lost the most CPU-hours': [13],
+    });
   }
-  expect(await panelsOf('job.json', query, { ...time, job: '1' })).toEqual({
+  expect(await panels('job.json', { job: '1' })).toMatchObject({
     'CPU-hours allocated': [16],
     'CPU-hours used': [4],
     'CPU-hours lost': [12],
-    CPUs: [4, 1, 3],
-    'CPU-hours by node': [16, 4, 12],
+    CPUs: [4, 1, 3, 0],
+    'CPU-hours by node': [16, 4, 12, 0],
     Findings: [4, 12],
   });
-  const allocated = async (job) =>
-    (await panelsOf('job.json', query, { ...time, job }))['CPU-hours allocated'];
+  const allocated = async (job) => (await panels('job.json', { job }))['CPU-hours allocated'];
   expect([await allocated('2'), await allocated('14+1'), await allocated('')]).toEqual([
     [10],
     [1],

@@ -1,27 +1,23 @@
+import { existsSync } from 'node:fs';
 import { Problem } from '../../base/problem.ts';
-import type { SiteOptions } from '../site.ts';
+import { daemonSocket } from '../daemon-client.ts';
+import type { LoginOptions } from '../login/job.ts';
 import { run as showLocalJob } from './job.ts';
 
-interface Options extends SiteOptions {
-  readonly respread?: boolean;
-}
-
-/** Chooses who answers `job`: this node's daemon, or Prometheus if asked or where no daemon runs. */
-export async function run(options: Options, operands: string[]): Promise<void> {
+/** Chooses who answers `job`: this node's daemon, the job's own nodes, or Prometheus. */
+export async function run(options: LoginOptions, operands: string[]): Promise<void> {
+  const [id = ''] = operands;
   if (options.prometheus === undefined) {
     try {
-      await showLocalJob(options, operands);
+      const isElsewhere = options.node !== undefined || !existsSync(daemonSocket());
+      const login = isElsewhere ? await import('../login/job.ts') : undefined;
+      if (!(await login?.showThroughSlurm(options, id))) await showLocalJob(options, operands);
       return;
     } catch (error) {
       const isAway = error instanceof Problem && error.code === 'daemon-unreachable';
-      if (!isAway || options.respread || !(await hasPrometheus(options))) throw error;
+      if (!isAway || options.respread || options.node !== undefined) throw error;
+      if (!(await (await import('../site.ts')).hasPrometheus(options))) throw error;
     }
   }
-  await (await import('../cluster-job.ts')).showClusterJob(options, operands[0] ?? '');
-}
-
-async function hasPrometheus(options: Options): Promise<boolean> {
-  const { configuredUrl } = await import('../site.ts');
-  // A config that cannot be read must not hide that the daemon is away.
-  return (await configuredUrl(options).catch(() => undefined)) !== undefined;
+  await (await import('../cluster-job.ts')).showClusterJob(options, id);
 }

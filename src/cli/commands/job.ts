@@ -32,7 +32,7 @@ export async function run(options: Options, [id = '']: string[]): Promise<void> 
   exitByFindings(job.findings ?? []);
 }
 
-function describeJob(job: Run, width: number): string[] {
+export function describeJob(job: Run, width: number): string[] {
   const { id, endedAt, cpus, abstractCpus, repairs = 0, steps, findings = [] } = job;
   const facts = [
     endedAt === undefined ? (job.suspended ? 'suspended' : 'running') : `ended ${endedAt}`,

@@ -1,18 +1,19 @@
 /** One job over all its nodes, and all its runs if it was requeued. */
-import { groupBy } from '../../base/collections.ts';
-import { among, highest, METRICS, selectorOfJob, type Ask, type Window } from './queries.ts';
-import { worstFirst } from './ranking.ts';
+import { cyclic, groupBy } from '../../base/collections.ts';
+import { REMEDIES, type Remedy } from './causes.ts';
+import { among, highest, METRICS, selectorOfJob } from './queries.ts';
+import type { Ask, Figure, Window } from './queries.ts';
 import {
   gravest,
-  keyOfRun,
   nodeNamer,
+  ownerOf,
+  runKeyOf,
   runsOf,
-  sumKnown,
-  totalOf,
+  UNKNOWN_CAUSE,
+  type Loss,
   type Run,
-  type RunFinding,
-  type Usage,
 } from './runs.ts';
+import { sumKnown, totalOf, worstFirst, type Usage } from './usage.ts';
 
 interface Span extends Usage {
   /** `unknown` where a node fell silent before it told of the end. */
@@ -28,7 +29,7 @@ export interface ClusterJob extends Span {
   readonly account: string | undefined;
   readonly partition: string | undefined;
   readonly nodes: readonly (Span & { node: string; cpus: string | undefined; runs: number })[];
-  readonly findings: readonly (RunFinding & { nodes: string[] })[];
+  readonly findings: readonly (Loss & Partial<Remedy> & { nodes: string[] })[];
 }
 
 export async function findJob(
@@ -36,28 +37,32 @@ export async function findJob(
   id: string,
   window: Window,
 ): Promise<ClusterJob | undefined> {
-  const named = await highest(ask, 'allocated', window, selectorOfJob(id));
+  const named = await highest(ask, ['allocated'], window, selectorOfJob(id));
   // A node on which the job started no task knows it only by its plain id.
-  const plainId = named.at(0)?.labels.slurm_job;
+  const plainId = named.allocated?.at(0)?.labels.slurm_job;
   if (plainId === undefined) return undefined;
-  const selector = among('slurm_job', [plainId]);
-  const [allocated, used, lost, held, end, current] = await Promise.all([
-    highest(ask, 'allocated', window, selector),
-    highest(ask, 'used', window, selector),
-    highest(ask, 'lost', window, selector),
-    highest(ask, 'held', window, selector),
-    highest(ask, 'end', window, selector),
+  return (await findJobs(ask, among('slurm_job', [plainId]), window))[0];
+}
+
+/** The jobs whose series `selector` picks. */
+export async function findJobs(ask: Ask, selector: string, window: Window): Promise<ClusterJob[]> {
+  const [samples, latest] = await Promise.all([
+    highest(ask, Object.keys(METRICS) as Figure[], window, selector),
     ask(METRICS.allocated + selector, window.to),
   ]);
-  const runs = runsOf({ allocated, used, lost, held, end });
-  return jobOf(plainId, runs, new Set(current.map(keyOfRun)));
+  const keyOf = runKeyOf(samples);
+  const current = new Set(latest.map(keyOf));
+  const byJob = groupBy(runsOf(samples, keyOf), ({ labels }) => labels.slurm_job ?? '');
+  return [...byJob].map(([id, runs]) => jobOf(id, runs, current));
 }
 
 /** `current` holds the keys of the runs that their node's last scrape had. */
 function jobOf(id: string, unsorted: readonly Run[], current: ReadonlySet<string>): ClusterJob {
-  const runs = unsorted.toSorted((a, b) => startOf(a).localeCompare(startOf(b)));
+  const runs = unsorted.toSorted((a, b) => a.startedAt.localeCompare(b.startedAt));
   const label = (name: string, of = runs) => of.findLast((run) => run.labels[name])?.labels[name];
-  const nodeOf = nodeNamer(runs);
+  const instanceOf = ({ labels }: Run) => labels.instance ?? '';
+  const nameOf = nodeNamer(runs.map(instanceOf));
+  const nodeOf = (run: Run) => nameOf(instanceOf(run));
   const nodes = [...groupBy(runs, nodeOf)].map(([node, same]) => ({
     node,
     cpus: label('cpus', same),
@@ -67,22 +72,16 @@ function jobOf(id: string, unsorted: readonly Run[], current: ReadonlySet<string
   return {
     id,
     squeueId: label('squeue_id'),
-    user: label('user'),
-    account: label('account'),
-    partition: label('partition'),
+    ...ownerOf(runs),
     ...spanOf(runs, current),
     nodes: nodes.sort((a, b) => worstFirst(a, b) || a.node.localeCompare(b.node)),
     findings: findingsOf(runs, nodeOf),
   };
 }
 
-function startOf({ labels }: Run): string {
-  return labels.started ?? '';
-}
-
 /** The runs are in the order of their start. A job has ended if any node saw it end since the last. */
 function spanOf(runs: readonly Run[], current: ReadonlySet<string>): Span {
-  const starts = runs.map(startOf);
+  const starts = runs.map(({ startedAt }) => startedAt);
   const end = runs.reduce((last, { endedAt = 0 }) => Math.max(last, endedAt), 0);
   const endedAt = new Date(Math.round(end * 1000)).toISOString();
   const isRunning = runs.some((run) => run.endedAt === undefined && current.has(run.key));
@@ -96,9 +95,10 @@ function spanOf(runs: readonly Run[], current: ReadonlySet<string>): Span {
 }
 
 function findingsOf(runs: readonly Run[], nodeOf: (run: Run) => string): ClusterJob['findings'] {
-  const all = runs.flatMap((run) => run.findings.map((one) => ({ ...one, node: nodeOf(run) })));
-  return [...groupBy(all, ({ code }) => code)]
-    .map(([code, same]) => {
+  const raised = runs.flatMap((run) => raisedIn(run).map((one) => ({ ...one, node: nodeOf(run) })));
+  return [...groupBy(raised, ({ code, cause }) => [code, cause].join(' ')).values()]
+    .map((same) => {
+      const { code, cause } = cyclic(same, 0);
       const byNode = groupBy(same, ({ node }) => node);
       // Nodes run side by side, and the runs on one of them in turn.
       const held = [...byNode.values()].map(
@@ -106,6 +106,8 @@ function findingsOf(runs: readonly Run[], nodeOf: (run: Run) => string): Cluster
       );
       return {
         code,
+        cause,
+        ...REMEDIES.get(cause),
         severity: gravest(same.map(({ severity }) => severity)),
         seconds: Math.max(...held),
         lostCpuSeconds: sumKnown(same.map(({ lostCpuSeconds }) => lostCpuSeconds)),
@@ -113,4 +115,18 @@ function findingsOf(runs: readonly Run[], nodeOf: (run: Run) => string): Cluster
       };
     })
     .sort((a, b) => (b.lostCpuSeconds ?? 0) - (a.lostCpuSeconds ?? 0));
+}
+
+/** The losses under the codes that were raised. Those of no known cause go to the longest finding. */
+function raisedIn({ losses }: Run): Loss[] {
+  return [...groupBy(losses, ({ code }) => code).values()].flatMap((same) => {
+    const raised = same.filter(({ severity }) => severity !== undefined);
+    const [longest] = raised.sort((a, b) => b.seconds - a.seconds);
+    if (!longest) return [];
+    return same.map((loss) =>
+      loss === longest || loss.cause !== UNKNOWN_CAUSE
+        ? { ...loss, severity: loss.severity ?? longest.severity }
+        : { ...longest, seconds: 0, lostCpuSeconds: loss.lostCpuSeconds },
+    );
+  });
 }

@@ -8,15 +8,15 @@ import { quote } from '../../base/text.ts';
 export const METRICS = {
   allocated: 'affinityd_job_allocated_cpu_seconds_total',
   used: 'affinityd_job_used_cpu_seconds_total',
+  taken: 'affinityd_job_taken_cpu_seconds_total',
   lost: 'affinityd_job_lost_cpu_seconds_total',
   held: 'affinityd_job_finding_seconds_total',
+  allocatedGpus: 'affinityd_job_allocated_gpu_seconds_total',
+  idleGpus: 'affinityd_job_idle_gpu_seconds_total',
   end: 'affinityd_job_end_timestamp_seconds',
 } as const;
 
 export type Figure = keyof typeof METRICS;
-
-/** Together these name one run of a job on one node. */
-export const RUN_LABELS = ['instance', 'slurm_job', 'started'] as const;
 
 export interface Sample {
   readonly labels: Readonly<Partial<Record<string, string>>>;
@@ -31,9 +31,30 @@ export interface Window {
   readonly to: number;
 }
 
-/** The highest sample in the window of each series that `selector` picks. */
-export function highest(ask: Ask, figure: Figure, { from, to }: Window, selector = '') {
-  return ask(`max_over_time(${METRICS[figure]}${selector}[${Math.ceil(to - from)}s])`, to);
+export type Samples = Partial<Record<Figure, readonly Sample[]>>;
+
+/** For each figure, the highest sample in the window of each series that `selector` picks. */
+export async function highest(
+  ask: Ask,
+  figures: readonly Figure[],
+  window: Window,
+  selector: string,
+): Promise<Samples> {
+  const answers = figures.map(async (figure) => {
+    const query = `max_over_time(${METRICS[figure]}${selector}${rangeOf(window)})`;
+    return [figure, await ask(query, window.to)] as const;
+  });
+  return Object.fromEntries(await Promise.all(answers));
+}
+
+/** How many of the series that `selector` picks have a sample in the window. */
+export async function countSeries(ask: Ask, selector: string, window: Window): Promise<number> {
+  const [total] = await ask(`count(count_over_time(${selector}${rangeOf(window)}))`, window.to);
+  return total?.value ?? 0;
+}
+
+function rangeOf({ from, to }: Window): string {
+  return `[${Math.ceil(to - from)}s]`;
 }
 
 /** Picks the series whose `label` is one of `values`, which stay text whatever they hold. */
@@ -42,11 +63,17 @@ export function among(label: string, values: Iterable<string>): string {
   return `{${label}=~${JSON.stringify(literals.join('|'))}}`;
 }
 
-/** Picks a job by an id that squeue shows. A step stands for its job. */
-export function selectorOfJob(id: string): string {
-  const [, job, part] = /^(\d{1,10}([_+]\d{1,10})?)(?:\.\w{1,20})?$/.exec(id) ?? [];
-  if (job === undefined) {
-    throw new Problem('bad-request', `${quote(id)} is not a job id such as 12, 12_5 or 14+1`);
+/** Of an id that squeue shows. Undefined for any other text. */
+export function partsOfJobId(text: string): { id: string; step: string | undefined } | undefined {
+  const [, id, step] = /^(\d{1,10}(?:[_+]\d{1,10})?)(?:\.(\w{1,20}))?$/.exec(text) ?? [];
+  return id === undefined ? undefined : { id, step };
+}
+
+/** A step stands for its job. */
+export function selectorOfJob(text: string): string {
+  const { id } = partsOfJobId(text) ?? {};
+  if (id === undefined) {
+    throw new Problem('bad-request', `${quote(text)} is not a job id such as 12, 12_5 or 14+1`);
   }
-  return among(part === undefined ? 'slurm_job' : 'squeue_id', [job]);
+  return among(/[_+]/.test(id) ? 'squeue_id' : 'slurm_job', [id]);
 }

@@ -1,54 +1,103 @@
 /** Who and what lost the most in a window of time. */
 import { groupBy } from '../../base/collections.ts';
-import type { Grouping } from './groupings.ts';
-import { among, highest, type Ask, type Figure, type Window } from './queries.ts';
-import { nodeNamer, runsOf, since, totalOf, type Run, type Usage } from './runs.ts';
+import type { Grouping, Order } from './groupings.ts';
+import { pagesOfRuns } from './pages.ts';
+import type { Ask, Figure, Window } from './queries.ts';
+import { nodeNamer, ownerOf, UNKNOWN_CAUSE, type Run } from './runs.ts';
+import { sumKnown, totalOf, worstFirst, type Usage } from './usage.ts';
+import { userNamer } from './user-names.ts';
 
 export const UNKNOWN_KEY = '(unknown)';
 
+const FIGURES = ['allocated', 'used', 'lost', 'taken', 'allocatedGpus', 'idleGpus'] as const;
+
 export interface Row extends Usage {
   readonly key: string;
+  /** Only in a ranking of jobs. */
+  readonly user?: string | undefined;
 }
 
-/** Each run that held CPUs in the window, with only the seconds that it added there. */
-export async function runsIn(ask: Ask, window: Window, by: Grouping): Promise<Run[]> {
-  const figures: Figure[] = ['allocated', 'used', 'lost'];
-  if (by === 'code') figures.push('held');
-  const read = async (span: Window, selector?: string) => {
-    const answers = figures.map(
-      async (one) => [one, await highest(ask, one, span, selector)] as const,
-    );
-    return runsOf(Object.fromEntries(await Promise.all(answers)));
-  };
-  const startOf = ({ labels }: Run) => Date.parse(labels.started ?? '') / 1000;
-
-  const runs = await read(window);
-  const older = runs.filter((run) => startOf(run) < window.from);
-  // Back to their very start, as scrapes may have failed for any time before the window.
-  const from = older.reduce((first, run) => Math.min(first, startOf(run)), window.from);
-  const ids = older.map(({ labels }) => labels.slurm_job ?? '');
-  const before =
-    ids.length > 0 ? await read({ from, to: window.from }, among('slurm_job', ids)) : [];
-  const earlier = new Map(before.map((run) => [run.key, run]));
-  return runs
-    .map((run) => since(earlier.get(run.key), run))
-    .filter((run) => run.allocatedCpuSeconds > 0 || run.usedCpuSeconds);
+export interface Question {
+  readonly by: Grouping;
+  readonly sort: Order;
+  /** How many rows to keep. */
+  readonly top: number;
 }
 
-/** The greatest loss comes first. A code is charged with all the CPUs of the runs that had it. */
-export function rank(runs: readonly Run[], by: Grouping): Row[] {
-  const nodeOf = nodeNamer(runs);
-  const shares = runs.flatMap((run): (readonly [key: string, Usage])[] => {
-    if (by === 'node') return [[nodeOf(run), run]];
-    if (by !== 'code') return [[run.labels[by] ?? UNKNOWN_KEY, run]];
-    return run.findings.map(({ code, lostCpuSeconds }) => [code, { ...run, lostCpuSeconds }]);
-  });
-  return [...groupBy(shares, ([key]) => key)]
-    .map(([key, same]) => ({ key, ...totalOf(same.map(([, usage]) => usage)) }))
-    .sort((a, b) => worstFirst(a, b) || a.key.localeCompare(b.key));
+export interface Ranking {
+  readonly rows: readonly Row[];
+  /** How many rows `top` left out. */
+  readonly moreRows: number;
+  readonly total: Usage;
+  readonly jobs: number;
+  readonly nodes: number;
+  /** On some node of these, the kernel did not count what they used. */
+  readonly uncountedJobs: number;
 }
 
-export function worstFirst(a: Usage, b: Usage): number {
-  const lost = (usage: Usage) => usage.lostCpuSeconds ?? 0;
-  return lost(b) - lost(a) || b.allocatedCpuSeconds - a.allocatedCpuSeconds;
+/** The worst come first. */
+export async function rank(ask: Ask, window: Window, question: Question): Promise<Ranking> {
+  const { by, sort, top } = question;
+  const figures: Figure[] = by === 'code' || by === 'cause' ? [...FIGURES, 'held'] : [...FIGURES];
+  const worst = (all: readonly Row[]) =>
+    all.toSorted((a, b) => worstFirst(a, b, sort) || a.key.localeCompare(b.key)).slice(0, top);
+  const instances = new Set<string>();
+  let rows: Row[] = [];
+  let [total, jobs, uncountedJobs] = [totalOf([]), 0, 0];
+  for await (const runs of pagesOfRuns(ask, window, figures)) {
+    const byJob = [...groupBy(runs, ({ labels }) => labels.slurm_job).values()];
+    const shares = rows.concat(byJob.flatMap((job) => sharesOf(job, by)));
+    // No later page adds to a job's row, so one that is not among the worst can go.
+    rows = by === 'job' ? worst(shares) : merged(shares);
+    total = totalOf([total, ...runs]);
+    jobs += byJob.length;
+    uncountedJobs += byJob.filter((job) => job.some((run) => run.usedCpuSeconds === null)).length;
+    for (const { labels } of runs) instances.add(labels.instance ?? '');
+  }
+  const named = await withNames(rows, by);
+  const moreRows = Math.max(0, (by === 'job' ? jobs : named.length) - top);
+  return { rows: worst(named), moreRows, total, jobs, nodes: instances.size, uncountedJobs };
+}
+
+/** What the runs of one job add to each key. */
+function sharesOf(runs: readonly Run[], by: Grouping): Row[] {
+  // A node on which the job started no task may not know whose it is.
+  const owner = ownerOf(runs);
+  const label = (name: string) => runs.find(({ labels }) => labels[name])?.labels[name];
+  switch (by) {
+    case 'job':
+      return [{ key: label('slurm_job') ?? UNKNOWN_KEY, user: owner.user, ...totalOf(runs) }];
+    case 'node':
+      return runs.map((run) => ({ ...run, key: run.labels.instance ?? '' }));
+    case 'code':
+    case 'cause':
+      return runs.flatMap((run) => sharesOfLosses(run, by));
+    case 'partition':
+      // A requeued job may run in another.
+      return runs.map((run) => ({ ...run, key: run.labels[by] ?? owner[by] ?? UNKNOWN_KEY }));
+    default:
+      return [{ key: owner[by] ?? UNKNOWN_KEY, ...totalOf(runs) }];
+  }
+}
+
+/** A code or a cause is charged with all the CPUs and GPUs of the runs that had it. */
+function sharesOfLosses(run: Run, by: 'code' | 'cause'): Row[] {
+  const losses = run.losses.filter((loss) => loss.severity ?? loss.lostCpuSeconds);
+  return [...groupBy(losses, (loss) => loss[by])].map(([key, same]) => ({
+    ...run,
+    key: key === UNKNOWN_CAUSE ? UNKNOWN_KEY : key,
+    lostCpuSeconds: sumKnown(same.map(({ lostCpuSeconds }) => lostCpuSeconds)),
+  }));
+}
+
+function merged(rows: readonly Row[]): Row[] {
+  return [...groupBy(rows, ({ key }) => key)].map(([key, same]) => ({ key, ...totalOf(same) }));
+}
+
+/** What a node or a user is called depends on the others. */
+async function withNames(rows: Row[], by: Grouping): Promise<Row[]> {
+  if (by !== 'node' && by !== 'user') return rows;
+  const keys = rows.map(({ key }) => key);
+  const nameOf = by === 'node' ? nodeNamer(keys) : await userNamer(keys);
+  return merged(rows.map((row) => ({ ...row, key: nameOf(row.key) })));
 }

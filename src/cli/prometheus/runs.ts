@@ -1,21 +1,14 @@
 /** Samples put together as runs: one for each time that a job ran on a node. */
 import { groupBy, sum } from '../../base/collections.ts';
 import { SEVERITIES, type Severity } from '../../base/finding.ts';
-import { RUN_LABELS, type Figure, type Sample } from './queries.ts';
+import type { Figure, Sample, Samples } from './queries.ts';
+import { usageFrom, type Seconds, type Usage } from './usage.ts';
 
-export type Samples = Partial<Record<Figure, readonly Sample[]>>;
-
-/** Seconds, or null for what nobody counted. */
-export type Seconds = number | null;
-
-export interface Usage {
-  readonly allocatedCpuSeconds: number;
-  readonly usedCpuSeconds: Seconds;
-  readonly lostCpuSeconds: Seconds;
-}
-
-export interface RunFinding {
+/** What one cause cost a run. Idle time is lost even where it raised no finding. */
+export interface Loss {
   readonly code: string;
+  readonly cause: string;
+  /** Undefined where no finding was raised, or where its series was not asked for. */
   readonly severity: Severity | undefined;
   readonly seconds: number;
   readonly lostCpuSeconds: Seconds;
@@ -24,31 +17,57 @@ export interface RunFinding {
 export interface Run extends Usage {
   readonly key: string;
   readonly labels: Sample['labels'];
+  readonly startedAt: string;
   readonly endedAt: number | undefined;
-  readonly findings: readonly RunFinding[];
+  readonly losses: readonly Loss[];
 }
 
-export function keyOfRun({ labels }: Sample): string {
-  return RUN_LABELS.map((name) => labels[name]).join(' ');
+type KeyOf = (sample: Sample) => string;
+
+export const UNKNOWN_CAUSE = 'unknown';
+
+/**
+ * The label `run` names a run, as `started` changes if its daemon loses its state. Release 0.2.0
+ * served only `started`, which also joins the two halves of a run that saw an upgrade.
+ */
+export function runKeyOf({ allocated = [] }: Samples): KeyOf {
+  const keyBy = (label: string, { labels }: Sample) =>
+    [labels.instance, labels.slurm_job, labels[label]].join(' ');
+  const upgraded = new Map(
+    allocated.filter(hasRunId).map((one) => [keyBy('started', one), keyBy('run', one)]),
+  );
+  return (sample) => {
+    if (hasRunId(sample)) return keyBy('run', sample);
+    const key = keyBy('started', sample);
+    return upgraded.get(key) ?? key;
+  };
+}
+
+function hasRunId({ labels }: Sample): boolean {
+  return labels.run !== undefined;
 }
 
 /**
  * A run has several series of one figure where a label changed, such as an owner who was learnt
  * late, or where a node is scraped twice. They count the same seconds, so only the highest holds.
  */
-export function runsOf(samples: Samples): Run[] {
-  const byRun = (figure: Figure) => groupBy(samples[figure] ?? [], keyOfRun);
-  const [used, lost, held, end] = [byRun('used'), byRun('lost'), byRun('held'), byRun('end')];
-  return [...byRun('allocated')].map(([key, allocated]) => {
-    const findings = findingsOf(lost.get(key) ?? [], held.get(key) ?? []);
+export function runsOf(samples: Samples, keyOf: KeyOf): Run[] {
+  const byRun = new Map(Object.entries(samples).map(([name, all]) => [name, groupBy(all, keyOf)]));
+  return [...(byRun.get('allocated') ?? [])].map(([key, allocated]) => {
+    const of = (figure: Figure) => byRun.get(figure)?.get(key) ?? [];
+    const losses = lossesOf(of('lost'), of('held'));
     return {
       key,
       labels: labelsOf(allocated),
-      endedAt: top(end.get(key)) ?? undefined,
+      startedAt: allocated.map(({ labels }) => labels.started ?? '').sort()[0] ?? '',
+      endedAt: top(of('end')) ?? undefined,
       allocatedCpuSeconds: top(allocated) ?? 0,
-      usedCpuSeconds: top(used.get(key)),
-      lostCpuSeconds: lostTo(findings),
-      findings,
+      usedCpuSeconds: top(of('used')),
+      lostCpuSeconds: lostTo(losses),
+      takenCpuSeconds: top(of('taken')),
+      allocatedGpuSeconds: top(of('allocatedGpus')),
+      idleGpuSeconds: top(of('idleGpus')),
+      losses,
     };
   });
 }
@@ -56,70 +75,84 @@ export function runsOf(samples: Samples): Run[] {
 /** What a run has added since it stood at `before`. */
 export function since(before: Run | undefined, run: Run): Run {
   if (!before) return run;
-  const less = (now: Seconds, then: Seconds = null) => now && Math.max(0, now - (then ?? 0));
-  const findings = run.findings.flatMap((finding) => {
-    const earlier = before.findings.find(({ code }) => code === finding.code);
-    const seconds = less(finding.seconds, earlier?.seconds) ?? 0;
-    const lostCpuSeconds = less(finding.lostCpuSeconds, earlier?.lostCpuSeconds);
-    return !earlier || seconds || lostCpuSeconds ? [{ ...finding, seconds, lostCpuSeconds }] : [];
+  const losses = lossesSince(before.losses, run.losses);
+  const added = usageFrom((time) => less(run[time], before[time]));
+  return { ...run, ...added, lostCpuSeconds: lostTo(losses), losses };
+}
+
+function lossesSince(before: readonly Loss[], losses: readonly Loss[]): Loss[] {
+  const twinOf = ({ code, cause }: Loss, others: readonly Loss[]) =>
+    others.find((other) => other.code === code && other.cause === cause);
+  // What a code had cost before an upgrade gave it causes. They count on from there.
+  const carried = new Map(
+    before.filter((one) => !twinOf(one, losses)).map((one) => [one.code, one.lostCpuSeconds]),
+  );
+  return losses.flatMap((loss) => {
+    const earlier = twinOf(loss, before);
+    const seconds = less(loss.seconds, earlier?.seconds) ?? 0;
+    const added = less(loss.lostCpuSeconds, earlier?.lostCpuSeconds);
+    const owed = carried.get(loss.code) ?? null;
+    carried.set(loss.code, less(owed, added));
+    const lostCpuSeconds = less(added, owed);
+    return !earlier || seconds || lostCpuSeconds ? [{ ...loss, seconds, lostCpuSeconds }] : [];
   });
-  return {
-    ...run,
-    allocatedCpuSeconds: less(run.allocatedCpuSeconds, before.allocatedCpuSeconds) ?? 0,
-    usedCpuSeconds: less(run.usedCpuSeconds, before.usedCpuSeconds),
-    lostCpuSeconds: lostTo(findings),
-    findings,
-  };
 }
 
-export function totalOf(parts: readonly Usage[]): Usage {
-  return {
-    allocatedCpuSeconds: sumKnown(parts.map((part) => part.allocatedCpuSeconds)) ?? 0,
-    usedCpuSeconds: sumKnown(parts.map((part) => part.usedCpuSeconds)),
-    lostCpuSeconds: sumKnown(parts.map((part) => part.lostCpuSeconds)),
-  };
+function less(now: Seconds, then: Seconds = null): Seconds {
+  return now && Math.max(0, now - (then ?? 0));
 }
 
-/** To the millisecond, and null if none is known. */
-export function sumKnown(values: readonly Seconds[]): Seconds {
-  const known = values.filter((value) => value !== null);
-  return known.length === 0 ? null : Math.round(sum(known) * 1000) / 1000;
-}
-
-/** Names a run's node by its address less the port, unless only the port tells two apart. */
-export function nodeNamer(runs: readonly Run[]): (run: Run) => string {
+/** Names a node by its address less the port, unless only the port tells two apart. */
+export function nodeNamer(instances: Iterable<string>): (instance: string) => string {
   const hostOf = (instance: string) => instance.replace(/:\d+$/, '');
-  const hosts = groupBy(new Set(runs.map(({ labels }) => labels.instance ?? '')), hostOf);
-  return ({ labels: { instance = '' } }) =>
-    hosts.get(hostOf(instance))?.length === 1 ? hostOf(instance) : instance;
+  const hosts = groupBy(new Set(instances), hostOf);
+  return (instance) => (hosts.get(hostOf(instance))?.length === 1 ? hostOf(instance) : instance);
 }
 
-function top(samples: readonly Sample[] | undefined): Seconds {
-  return samples ? Math.max(...samples.map(({ value }) => value)) : null;
+/** A daemon that has not learnt a user's name gives the uid. */
+export function isUid(user: string): boolean {
+  return /^\d+$/.test(user);
+}
+
+/** The latest of what the runs of one job say of its owner, and a name before a uid. */
+export function ownerOf(series: readonly Pick<Sample, 'labels'>[]) {
+  const all = (name: string) => series.flatMap(({ labels }) => labels[name] ?? []);
+  const users = all('user');
+  return {
+    user: users.findLast((user) => !isUid(user)) ?? users.at(-1),
+    account: all('account').at(-1),
+    partition: all('partition').at(-1),
+  };
+}
+
+function top(samples: readonly Sample[]): Seconds {
+  return samples.length > 0 ? Math.max(...samples.map(({ value }) => value)) : null;
 }
 
 /** The latest value of each label that any of the series has. */
 function labelsOf(samples: readonly Sample[]): Sample['labels'] {
-  return samples
-    .toSorted((a, b) => a.value - b.value)
+  const inOrder = samples.toSorted((a, b) => a.value - b.value);
+  return inOrder
     .map(({ labels }) => labels)
-    .reduce((earlier, later) => ({ ...earlier, ...later }));
+    .reduce((earlier, later) => ({ ...earlier, ...later, ...ownerOf(inOrder) }));
 }
 
-function findingsOf(lost: readonly Sample[], held: readonly Sample[]): RunFinding[] {
-  if (lost.length + held.length === 0) return [];
-  const byCode = (samples: readonly Sample[]) => groupBy(samples, (one) => one.labels.code ?? '');
-  const [lostBy, heldBy] = [byCode(lost), byCode(held)];
-  return [...new Set([...heldBy.keys(), ...lostBy.keys()])].map((code) => ({
-    code,
-    severity: gravest(heldBy.get(code)?.map(({ labels }) => labels.severity) ?? []),
-    seconds: top(heldBy.get(code)) ?? 0,
-    lostCpuSeconds: top(lostBy.get(code)),
+function lossesOf(lost: readonly Sample[], held: readonly Sample[]): Loss[] {
+  const all = [...held, ...lost];
+  const upgraded = new Set(all.filter(hasRunId).map(({ labels }) => labels.code));
+  const current = all.filter((one) => hasRunId(one) || !upgraded.has(one.labels.code));
+  const byCause = groupBy(current, ({ labels }) => [labels.code, labels.cause].join(' '));
+  return [...byCause.values()].map((same) => ({
+    code: same[0]?.labels.code ?? '',
+    cause: same[0]?.labels.cause ?? UNKNOWN_CAUSE,
+    severity: gravest(same.map(({ labels }) => labels.severity)),
+    seconds: top(same.filter((one) => held.includes(one))) ?? 0,
+    lostCpuSeconds: top(same.filter((one) => lost.includes(one))),
   }));
 }
 
-function lostTo(findings: readonly RunFinding[]): number {
-  return sum(findings.map(({ lostCpuSeconds }) => lostCpuSeconds ?? 0));
+function lostTo(losses: readonly Loss[]): number {
+  return sum(losses.map(({ lostCpuSeconds }) => lostCpuSeconds ?? 0));
 }
 
 export function gravest(severities: readonly (string | undefined)[]): Severity | undefined {

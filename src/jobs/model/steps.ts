@@ -1,6 +1,7 @@
 /** A run's steps and tasks, as they are reported and kept. */
 import { Type, type Static } from '@sinclair/typebox';
 import { oneOf } from '../../base/schema.ts';
+import { HOOK_NAME } from '../../node/slurm/wiring.ts';
 import { HOLDS } from '../../planner/spec.ts';
 import { NoteSchema } from './note.ts';
 import { allocatedCpus, cpusOfGroups, rowsOf, straysOf, threadCount } from './observed.ts';
@@ -66,9 +67,22 @@ export function mergeSteps(earlier: readonly StepReport[], later: readonly StepR
   const steps = new Map(earlier.map((step) => [step.name, step]));
   for (const step of later) steps.set(step.name, fuller(steps.get(step.name) ?? step, step));
   const latest = new Set(later.map(({ name }) => name));
+  for (const { name, tasks } of steps.values()) {
+    if (isQuestion(tasks, latest.has(name)) && /^\d/.test(name)) steps.delete(name);
+  }
   const forgotten = [...steps.keys()].filter((name) => !latest.has(name)).slice(0, -KEPT_STEPS);
   for (const name of forgotten) steps.delete(name);
   return [...steps.values()];
+}
+
+/**
+ * A login node asks about a job by running the hook as a step of it (src/cli/login). Seen only
+ * before or after that, such a step is like any that tells nothing.
+ */
+function isQuestion(tasks: readonly TaskReport[], isRunning: boolean): boolean {
+  const names = isRunning ? [HOOK_NAME] : [HOOK_NAME, 'env', 'slurmstepd'];
+  const isOurs = (task: TaskReport) => names.includes(task.name) && !hasCalled(task);
+  return tasks.length > 0 ? tasks.every(isOurs) : !isRunning;
 }
 
 /** Whether the task asked the daemon for a binding. */

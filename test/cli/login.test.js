@@ -1,0 +1,76 @@
+// What the lab cannot stage cheaply: srun's ways with long lines, and Slurm's rarer answers.
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { answersIn } from '../../src/cli/login/overlap.ts';
+import { mergeSteps } from '../../src/jobs/model/steps.ts';
+import { ctl, execute, HOOK, startDaemon } from '../support/programs.js';
+import { scratch } from '../support/scratch.js';
+
+test("an answer is whole after srun has cut it up, mixed it with others and the site's own lines", async () => {
+  const { socket } = await startDaemon();
+  const ask = async (node, path, at = socket) =>
+    (await execute(HOOK, ['ask', 'GET', path, at], { env: { SLURMD_NODENAME: node } })).stdout;
+  const printed = [
+    `Welcome\n${await ask('n1', '/healthz')}Goodbye`,
+    '\x1en2\x1e200\x1e{"name":"ü ü ü ü ü ü"}\x1e',
+    await ask('n3', '/v1/jobs/9'),
+    await ask('n4', '/healthz', '/dev/null'),
+    '\x1en5\x1e200\x1e{"cut off',
+  ];
+  const lines = printed.flatMap((text, task) =>
+    Buffer.from(text)
+      .toString('latin1')
+      .match(/[^\n]{1,7}/g)
+      .map((part, index) => ({ index, line: ` ${task}: ${part}\n` })),
+  );
+  const stdout = lines.sort((a, b) => a.index - b.index).map(({ line }) => line);
+  expect(answersIn(stdout.join(''), ['n1', 'n2', 'n3', 'n4', 'n5'], 'silent')).toMatchObject({
+    replies: [
+      { node: 'n1', reply: { status: 'ok' } },
+      { node: 'n2', reply: { name: 'ü ü ü ü ü ü' } },
+    ],
+    failures: [
+      { node: 'n3', detail: 'this node knows no job "9"', isUnknown: true },
+      { node: 'n4', detail: 'cannot reach affinityd (Connection refused)' },
+      { node: 'n5', detail: 'silent' },
+    ],
+  });
+});
+
+const row = (state) => `echo 7 7 ${state} ${process.getuid()} ${process.getgid()} u 'n[3-4]'`;
+const FORGOTTEN = 'echo slurm_load_jobs error: Invalid job id specified >&2; exit 1';
+
+test.each([
+  [{ squeue: row('PENDING') }, 1, 'job 7 is waiting to start'],
+  [{ squeue: row('SUSPENDED') }, 1, 'job 7 is suspended'],
+  [{ squeue: FORGOTTEN, sacct: "echo 'n[5-6]'" }, 1, 'srun --nodelist=n5 affinityctl job 7'],
+  [{ squeue: FORGOTTEN, sacct: 'exit 1' }, 1, 'Slurm shows no job 7'],
+  [{ squeue: 'echo no controller >&2; exit 1' }, 2, 'has no affinityd, and no controller'],
+  [{ squeue: row('RUNNING'), srun: 'echo no steps >&2; exit 1' }, 2, 'n[3-4]: no steps'],
+  [{ squeue: row('RUNNING'), srun: 'exec sleep 60' }, 2, 'srun gave no answer within 2 s'],
+])('where Slurm says %j', async (scripts, status, message) => {
+  const entries = Object.entries(scripts).map(([name, text]) => [name, `#!/bin/sh\n${text}\n`]);
+  const bin = scratch(Object.fromEntries(entries));
+  for (const name of Object.keys(scripts)) chmodSync(join(bin, name), 0o755);
+  const env = {
+    PATH: `${bin}:${process.env.PATH}`,
+    AFFINITY_TIMEOUT: message.includes('within') ? 2 : 30,
+  };
+  expect(await ctl(['job', '7'], { env })).toEqual({
+    status,
+    stdout: '',
+    stderr: expect.stringContaining(message),
+  });
+});
+
+test("a login node's questions, however far each had got, push none of a job's steps out", () => {
+  const step = (name, task) => ({ name, tasks: task ? [{ name: task, threads: 1 }] : [] });
+  let steps = mergeSteps([], [step('0', 'solver')]);
+  for (let id = 1; id <= 20; id++) {
+    const task = [undefined, 'slurmstepd', 'env', 'affinity-hook'][id % 4];
+    steps = mergeSteps(steps, [step('batch', 'bash'), step(String(id), task)]);
+  }
+  steps = mergeSteps(steps, [step('batch', 'bash'), step('21', 'affinity-hook')]);
+  expect(steps.map(({ name }) => name)).toEqual(['0', 'batch']);
+});
