@@ -10,6 +10,9 @@ const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'aff
 /** What was written against this commit keeps working, and what it stored still opens. */
 export const FIRST_RELEASE = '63ce045393585945dde981d118763acd4c317b1f';
 
+/** Sites upgrade from this one. */
+export const LAST_RELEASE = 'ddce3b39e9a8830a769d34d39fb3b2a5592d3318';
+
 const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: 'utf8', stdio: 'pipe' }).trim();
 

@@ -1,4 +1,4 @@
-// The packages carry the Node that built them, and nothing updates it but a new package.
+// The packages carry a Node, and nothing updates it but a new package.
 
 /** From the schedule of the Node.js Release Working Group. */
 const END_OF_LIFE = {
@@ -12,11 +12,18 @@ const END_OF_LIFE = {
   27: '2030-04-30',
 };
 
-/** Undefined for a Node that is known to get security fixes on that day. */
-export function endOfLifeWarning(version, today) {
-  const end = END_OF_LIFE[parseInt(version)];
-  const subject = `warning: the packages bundle Node ${version}`;
-  if (end === undefined) return `${subject}, whose end of life is not known here.`;
+/** Throws for a Node that must not be bundled. Gives a warning, unless it gets security fixes. */
+export function judgeNode(version, today, { allowExpired = false } = {}) {
+  const [major, minor] = version.split('.').map(Number);
+  if (major < 20 || (major === 20 && minor < 19)) {
+    throw new Error(`Node ${version} is too old: affinityd needs 20.19 or later`);
+  }
+  const end = END_OF_LIFE[major];
+  if (end === undefined) return `the end of life of Node ${version} is not known here`;
   if (today.toISOString().slice(0, 10) <= end) return undefined;
-  return `${subject}, which reached its end of life on ${end} and gets no more security fixes. Build them with a current LTS release.`;
+  const expired = `Node ${version} reached its end of life on ${end}, and gets no more security fixes`;
+  if (allowExpired) return expired;
+  throw new Error(
+    `${expired}. Give a current LTS release with --node, or insist with --allow-expired-node`,
+  );
 }

@@ -1,16 +1,18 @@
 // Builds a .deb and an .rpm for compute nodes, and one of each for login nodes. Needs dpkg-deb and
 // rpmbuild. It prints the paths of the first two on stdout, and all else on stderr.
 // Usage: npm run package [-- --out FOLDER] [--release N] [--only deb|rpm]
+//   [--node FOLDER|system] [--allow-expired-node] [--arch x64|arm64]
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { machine, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { endOfLifeWarning } from './node-life.js';
+import { judgeNode } from './node-life.js';
 import { stage, stageClient } from './stage.js';
+import { ARCHITECTURES, bundledNode, nativeParts, neededGlibc } from './target.js';
 
 const PROJECT = join(import.meta.dirname, '..');
-const { version, description, license } = JSON.parse(
+const { version, description, license, engines } = JSON.parse(
   readFileSync(join(PROJECT, 'package.json'), 'utf8'),
 );
 const CONFIG = '/etc/affinityd/affinityd.toml';
@@ -20,27 +22,18 @@ const { values: options } = parseArgs({
     out: { type: 'string', default: join(PROJECT, 'packages') },
     release: { type: 'string', default: '1' },
     only: { type: 'string' },
+    node: { type: 'string', default: process.execPath },
+    'allow-expired-node': { type: 'boolean' },
+    arch: { type: 'string', default: process.arch },
   },
 });
 const out = resolve(options.out);
+const names = ARCHITECTURES[options.arch];
+const oldestNode = engines.node.replace('>=', '');
 
 const run = (program, ...args) => execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe' });
 const script = (file) =>
   readFileSync(join(PROJECT, 'packaging', file), 'utf8').replace(/^#!.*\n/, '');
-
-/** The oldest glibc on which the runtime and the addon load. */
-function neededGlibc(root) {
-  const files = ['node', 'build/Release/affinityd.node'].map((file) =>
-    join(root, 'usr/lib/affinityd', file),
-  );
-  const headers = run('objdump', '-p', ...files);
-  if (/NEEDED\s+lib(node|uv|icu)/.test(headers)) {
-    throw new Error(
-      'this Node needs shared libraries of its own; package with a build from nodejs.org',
-    );
-  }
-  return `2.${Math.max(...[...headers.matchAll(/GLIBC_2\.(\d+)/g)].map(([, minor]) => minor))}`;
-}
 
 const DAEMON = {
   name: 'affinityd',
@@ -74,7 +67,12 @@ ${script('before-remove')}
 %postun
 [ "$1" = 0 ] || exit 0
 ${script('after-remove')}`,
-  rpmFiles: ['%dir /etc/affinityd', `%config(noreplace) ${CONFIG}`, '/usr/lib/systemd/system/*'],
+  rpmFiles: [
+    '%dir /etc/affinityd',
+    '%dir /etc/affinityd/conf.d',
+    `%config(noreplace) ${CONFIG}`,
+    '/usr/lib/systemd/system/*',
+  ],
 };
 
 const CLIENT = {
@@ -89,14 +87,13 @@ const CLIENT = {
   rpmFiles: [],
 };
 
-function buildDeb({ name, description, debFields, debFiles }, root) {
-  const architecture = run('dpkg', '--print-architecture').trim();
+function buildDeb({ name, description, debFields, debFiles }, root, { node, glibc }) {
   const control = `Package: ${name}
 Version: ${version}-${options.release}
-Architecture: ${architecture}
+Architecture: ${names.deb}
 Maintainer: The affinityd project
 Installed-Size: ${parseInt(run('du', '-sk', root))}
-Depends: libc6 (>= ${neededGlibc(root)}), libstdc++6
+Depends: libc6 (>= ${glibc}), libstdc++6${node ? '' : `, nodejs (>= ${oldestNode})`}
 ${debFields.join('\n')}
 Section: admin
 Priority: optional
@@ -109,14 +106,14 @@ Description: ${description}
       mode: text.startsWith('#!') ? 0o755 : 0o644,
     });
   }
-  const file = join(out, `${name}_${version}-${options.release}_${architecture}.deb`);
+  const file = join(out, `${name}_${version}-${options.release}_${names.deb}.deb`);
   run('dpkg-deb', '--root-owner-group', '-Zgzip', '-z6', '--build', root, file);
   rmSync(join(root, 'DEBIAN'), { recursive: true });
   return file;
 }
 
-function buildRpm({ name, description, rpmFields, rpmScripts, rpmFiles }, root) {
-  const file = `${name}-${version}-${options.release}.${machine()}.rpm`;
+function buildRpm({ name, description, rpmFields, rpmScripts, rpmFiles }, root, { node, glibc }) {
+  const file = `${name}-${version}-${options.release}.${names.rpm}.rpm`;
   const spec = `%global __os_install_post %{nil}
 %global _build_id_links none
 %global _binary_payload w6.gzdio
@@ -126,7 +123,7 @@ Release: ${options.release}
 Summary: ${description}
 License: ${license}
 AutoReqProv: no
-Requires: glibc >= ${neededGlibc(root)}, libstdc++
+Requires: glibc >= ${glibc}, libstdc++${node ? '' : `, nodejs(engine) >= ${oldestNode}`}
 ${rpmFields.join('\n')}
 
 %description
@@ -157,25 +154,40 @@ ${rpmFiles.join('\n')}
     'rpmbuild',
     '-bb',
     '--nodeps',
+    `--target=${names.rpm}`,
     ...settings.flatMap((text) => ['--define', text]),
     `${root}.spec`,
   );
   return join(out, file);
 }
 
+/** Undefined where the packages are to use the distribution's. */
+function chooseNode() {
+  if (options.node === 'system') return undefined;
+  const { program, version } = bundledNode(resolve(options.node), options.arch);
+  const warning = judgeNode(version, new Date(), { allowExpired: options['allow-expired-node'] });
+  if (warning) console.error(`warning: ${warning}`);
+  return program;
+}
+
 process.umask(0o022);
 const scratch = mkdtempSync(join(tmpdir(), 'affinityd-package-'));
 try {
+  if (!names) throw new Error(`--arch takes ${Object.keys(ARCHITECTURES).join(' or ')}`);
+  const node = chooseNode();
+  const natives = nativeParts(options.arch, join(scratch, 'build'));
+  const glibc = neededGlibc([node ?? [], join(natives, 'affinityd.node')].flat());
   mkdirSync(out, { recursive: true });
   for (const kind of [DAEMON, CLIENT]) {
     const root = join(scratch, kind.name);
-    kind.stage(root);
+    kind.stage(root, { node, natives });
     for (const [format, build] of Object.entries({ deb: buildDeb, rpm: buildRpm })) {
-      if ((options.only ?? format) === format) kind.print(build(kind, root));
+      if ((options.only ?? format) === format) kind.print(build(kind, root, { node, glibc }));
     }
   }
-  const warning = endOfLifeWarning(process.versions.node, new Date());
-  if (warning) console.error(warning);
+} catch (error) {
+  console.error(`No packages: ${error.message}`);
+  process.exitCode = 1;
 } finally {
   rmSync(scratch, { recursive: true });
 }

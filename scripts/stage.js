@@ -1,4 +1,4 @@
-// Lays out an installation, with this Node as its runtime, under a root folder.
+// Lays out an installation under a root folder.
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
@@ -7,6 +7,9 @@ import { commandDocs } from './command-docs.js';
 const PROJECT = join(import.meta.dirname, '..');
 const HOME = '/usr/lib/affinityd';
 const SHARE = '/usr/share/affinityd';
+
+/** Without a `node`, the installation uses the distribution's. */
+const THIS_BUILD = { node: process.execPath, natives: 'build/Release' };
 
 class Installation {
   constructor(root) {
@@ -36,22 +39,29 @@ class Installation {
 }
 
 /** For a login node: affinityctl, the manual, and what a site builds or copies where sbatch runs. */
-export function stageClient(root, name = 'affinityd-client') {
+export function stageClient(root, { node, natives } = THIS_BUILD, name = 'affinityd-client') {
   const files = new Installation(root);
-  files.copy(process.execPath, `${HOME}/node`, 0o755);
+  if (node) files.copy(node, `${HOME}/node`, 0o755);
+  else symlinkSync('../../bin/node', files.place(`${HOME}/node`));
   files.copy('package.json', `${HOME}/package.json`);
   for (const file of readdirSync(join(PROJECT, 'dist'))) {
     if (file !== 'affinityd.cjs') files.copy(`dist/${file}`, `${HOME}/dist/${file}`);
   }
-  files.copy('build/Release/affinityd.node', `${HOME}/build/Release/affinityd.node`);
+  files.copy(`${natives}/affinityd.node`, `${HOME}/build/Release/affinityd.node`);
   // `affinityctl run` starts its tasks through it.
-  files.copy('build/Release/affinity-hook', `${HOME}/build/Release/affinity-hook`, 0o755);
+  files.copy(`${natives}/affinity-hook`, `${HOME}/build/Release/affinity-hook`, 0o755);
   files.addCommand('affinityctl');
   const { manPage, completion } = commandDocs();
   writeFileSync(files.place('/usr/share/man/man1/affinityctl.1'), manPage);
   writeFileSync(files.place('/usr/share/bash-completion/completions/affinityctl'), completion);
 
-  for (const folder of ['daemon/slurm', 'daemon/monitoring', 'native/hook', 'native/spank']) {
+  for (const folder of [
+    'daemon/ansible',
+    'daemon/slurm',
+    'daemon/monitoring',
+    'native/hook',
+    'native/spank',
+  ]) {
     files.copy(folder, `${SHARE}/${folder.split('/')[1]}`);
   }
   const docs = `/usr/share/doc/${name}`;
@@ -65,20 +75,22 @@ export function stageClient(root, name = 'affinityd-client') {
     files.copy('LICENSE', path);
   }
   const nodeLicence = ['LICENSE', 'share/doc/nodejs/LICENSE', 'share/doc/nodejs/copyright']
-    .map((path) => join(process.execPath, '../..', path))
+    .flatMap((path) => (node ? join(node, '../..', path) : []))
     .find(existsSync);
   if (nodeLicence) files.copy(nodeLicence, `${docs}/node-licence.txt`);
   return files;
 }
 
 /** For a compute node: all of the client, and the service. */
-export function stage(root) {
-  const files = stageClient(root, 'affinityd');
+export function stage(root, target = THIS_BUILD) {
+  const { natives } = target;
+  const files = stageClient(root, target, 'affinityd');
   files.copy('dist/affinityd.cjs', `${HOME}/dist/affinityd.cjs`);
   files.addCommand('affinityd');
   files.copy('systemd', '/usr/lib/systemd/system');
   files.copy('daemon/affinityd.toml', '/etc/affinityd/affinityd.toml');
-  files.copy('build/Release/affinity-rank', `${HOME}/build/Release/affinity-rank`, 0o755);
+  mkdirSync(files.place('/etc/affinityd/conf.d'));
+  files.copy(`${natives}/affinity-rank`, `${HOME}/build/Release/affinity-rank`, 0o755);
   for (const name of ['affinity-hook', 'affinity-rank']) {
     symlinkSync(`../lib/affinityd/build/Release/${name}`, files.place(`/usr/bin/${name}`));
   }

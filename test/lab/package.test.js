@@ -22,7 +22,7 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
   }
   let today, first;
   beforeAll(() => {
-    today = build(PROJECT);
+    today = build(PROJECT, '--allow-expired-node');
     first = build(buildRevision(FIRST_RELEASE));
   });
 

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -11,13 +11,10 @@ const output = (program, args, options) =>
 const folder = mkdtempSync(join(tmpdir(), 'affinityd-test-'));
 const root = join(folder, 'root');
 const clientRoot = join(folder, 'client');
+const PACKAGE = [join(PROJECT, 'scripts/package.js'), '--out', folder];
 let deb, rpm, clientDeb, clientRpm;
 beforeAll(() => {
-  [deb, rpm] = output(process.execPath, [
-    join(PROJECT, 'scripts/package.js'),
-    '--out',
-    folder,
-  ]).split('\n');
+  [deb, rpm] = output(process.execPath, [...PACKAGE, '--allow-expired-node']).split('\n');
   [clientDeb, clientRpm] = [deb, rpm].map((file) =>
     file.replace(/affinityd(?=[^/]*$)/, '$&-client'),
   );
@@ -97,6 +94,52 @@ test("nothing needs more than RHEL 8's libraries", () => {
   expect(headers('affinityd.node')).not.toMatch(
     /GLIBC_2\.(29|[3-9]\d)|GLIBCXX_3\.4\.(2[6-9]|[3-9]\d)|CXXABI_1\.3\.1[2-9]/,
   );
+});
+
+test('a Node that is expired, or for another CPU, is refused', async () => {
+  const release = scratch({
+    'bin/npm': '',
+    'include/node/node_version.h': `#define NODE_MAJOR_VERSION 21
+#define NODE_MINOR_VERSION 7
+#define NODE_PATCH_VERSION 3`,
+  });
+  symlinkSync(process.execPath, join(release, 'bin/node'));
+  for (const [options, cause] of [
+    [['--node', release], 'Node 21.7.3 reached its end of life on 2024-06-01'],
+    [['--node', release, '--arch', process.arch === 'x64' ? 'arm64' : 'x64'], 'is not for'],
+    [['--node', join(release, 'missing')], 'no such file'],
+  ]) {
+    expect(await execute(process.execPath, [...PACKAGE, ...options])).toEqual({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringContaining(cause),
+    });
+  }
+});
+
+test("both packages and the plugin build for arm64, and need no more than RHEL 8's libraries", () => {
+  const options = ['--arch', 'arm64', '--node', 'system'];
+  const [armDeb, armRpm] = output(process.execPath, [...PACKAGE, ...options]).split('\n');
+  for (const name of ['affinityd', 'affinityd-client']) {
+    const named = (file) => file.replace(/affinityd(?=[^/]*$)/, name);
+    expect(output('dpkg-deb', ['--field', named(armDeb), 'Architecture', 'Depends'])).toMatch(
+      /arm64\nDepends: libc6 \(>= 2\.(1\d|2[0-8])\), libstdc\+\+6, nodejs \(>= 20\.19\)$/,
+    );
+    expect(output('rpm', ['-qp', '--qf', '%{ARCH}', named(armRpm)])).toBe('aarch64');
+  }
+  const armRoot = scratch();
+  output('dpkg-deb', ['--extract', armDeb, armRoot]);
+  const natives = (top) => join(top, 'usr/lib/affinityd/build/Release');
+  expect(readdirSync(natives(armRoot))).toEqual(readdirSync(natives(root)));
+  output('make', [
+    ...['-C', join(armRoot, 'usr/share/affinityd/spank'), 'CC=aarch64-linux-gnu-gcc'],
+    // The host's other headers must not come before Arm's.
+    `SLURM_INCLUDE=${scratch()}`,
+    `PLUGIN=${natives(armRoot)}/affinity.so`,
+  ]);
+  for (const file of readdirSync(natives(armRoot))) {
+    expect(output('readelf', ['-h', join(natives(armRoot), file)]), file).toContain('AArch64');
+  }
 });
 
 test('the man pages render, and the completion completes', async () => {
