@@ -67,16 +67,23 @@ describe('a slurmd under an unusual prefix', () => {
     expect(await secondCpu(node)).toContain("slurmd's program is not found");
   });
 
-  test.each([
-    ["a user's process", { uid: 1000 }],
-    ['a set-uid program', { executable: '/usr/bin/sudo' }],
-  ])('is not displaced by %s of that name', async (_, impostor) => {
-    const { kernel, open, startSlurmd, program } = site();
+  test('is not displaced by a set-uid program of that name', async () => {
+    const { kernel, open, startSlurmd } = site();
     const args = ['slurmd', '-f', join(scratch({ c: CORES }), 'c')];
-    kernel.spawn({ name: 'slurmd', executable: program, args, ...impostor });
-    startSlurmd('later', { args: ['slurmd', '-N', 'localhost'] });
-    expect(await secondCpu(await open())).toBe('4');
+    kernel.spawn({ name: 'slurmd', executable: '/usr/bin/sudo', args });
+    startSlurmd('later');
+    expect((await open()).view.slurm.nodeLine).toMatchObject({ threadsPerCore: 2 });
   });
+});
+
+test("only root's command line is taken for slurmd's", async () => {
+  const { kernel, open, program } = site();
+  const args = ['slurmd', '-f', join(scratch({ c: CORES }), 'c')];
+  const threads = async (uid) => {
+    kernel.spawn({ name: 'slurmd', executable: program, args, uid });
+    return (await open()).view.slurm.nodeLine?.threadsPerCore;
+  };
+  expect([await threads(1000), await threads(0)]).toEqual([undefined, 1]);
 });
 
 describe('after an edit of slurm.conf', () => {
