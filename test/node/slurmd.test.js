@@ -17,10 +17,10 @@ const [THREADS, CORES] = ['ThreadsPerCore=2', 'ThreadsPerCore=1'].map(
 function site() {
   const prefix = scratch({
     ...filesOf('1x4x2', { order: 'split' }),
-    'sbin/slurmd': '#!/bin/sh\necho slurm 24.11.5\n',
+    'sbin/slurmd-wlm': '#!/bin/sh\necho slurm 24.11.5\n',
     'etc/slurm.conf': THREADS,
   });
-  const program = join(prefix, 'sbin/slurmd');
+  const program = join(prefix, 'sbin/slurmd-wlm');
   chmodSync(program, 0o755);
   const kernel = new FakeKernel();
   const entries = new Map();

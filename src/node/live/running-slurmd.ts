@@ -1,12 +1,11 @@
-import { basename } from 'node:path';
 import { readUptime, secondsOf } from '../linux/cpu-time.ts';
 import type { Kernel } from '../linux/kernel.ts';
 import { findProcesses, isAlive, readRootsArguments, readStartTime } from '../linux/procfs.ts';
 import type { ProcessId } from '../linux/procfs.ts';
 import { parseSlurmdArguments, type SlurmdArguments } from '../slurm/slurmd-arguments.ts';
 
-/** What the kernel adds to the path of a program that has been replaced or removed. */
-const DELETED = ' (deleted)';
+/** Debian's is slurmd-wlm. The kernel marks a program that has been replaced or removed. */
+const PROGRAM = /\/slurmd(?:-[\w.-]+)?( \(deleted\))?$/;
 
 export interface Slurmd extends ProcessId {
   /** Undefined where several slurmds run: they speak for different nodes, so none for the host. */
@@ -52,10 +51,11 @@ export class RunningSlurmd {
     const parsed = title ? parseSlurmdArguments(words) : undefined;
     if (!parsed || startTime === undefined) return [];
     const path = kernel.executable(pid) ?? '';
-    const program = basename(path) === 'slurmd' ? path : undefined;
+    const [name, deleted] = PROGRAM.exec(path) ?? [];
+    const wasReplaced = deleted !== undefined;
+    const program = name === undefined || wasReplaced ? undefined : path;
     const ageSeconds = readUptime(kernel) - secondsOf(startTime);
     const startedAt = kernel.clock.wallTime() - 1000 * ageSeconds;
-    const wasReplaced = path.endsWith(`/slurmd${DELETED}`);
     const [variable] = (await kernel.readVariables(pid, ['SLURM_CONF'])) ?? [];
     const slurmConf = parsed.slurmConf ?? /^SLURM_CONF=(\/.*)/.exec(variable ?? '')?.[1];
     return [
