@@ -70,22 +70,22 @@ export class Auditor {
 
   get young(): LiveRun[] {
     const startOfRun = (live: LiveRun) => this.#watches.get(live)?.sampler.startedAt ?? -Infinity;
-    return this.parts.runs.live.filter((live) => this.#now() - startOfRun(live) < YOUNG.seconds);
+    return this.parts.runs.live.filter((live) => this.#uptime() - startOfRun(live) < YOUNG.seconds);
   }
 
   /** Gives the snapshot, and what went wrong. One job's error costs only that job. */
   async audit(): Promise<{ snapshot: Snapshot; failures: string[] }> {
     const { kernel, observer, runs, throttled } = this.parts;
-    const [hasChanged, ending] = [observer.takeChanges(), new Set(this.ending)];
+    const [changedAt, ending] = [observer.takeChanges(), new Set(this.ending)];
     this.ending.clear();
     const settledJobs = runs.live.flatMap((live) => {
       const sampler = this.#watches.get(live)?.sampler;
-      if (hasChanged(live.job) || ending.has(live.job.id)) sampler?.unsettle();
+      if (changedAt(live.job) !== undefined || ending.has(live.job.id)) sampler?.unsettle();
       return sampler?.isSettled && live.job.base !== undefined ? live.job : [];
     });
     const snapshot = await observer.snapshot(settledJobs);
     const { node } = snapshot;
-    for (const live of runs.follow(snapshot)) this.#finish(node, live);
+    for (const live of runs.follow(snapshot)) this.#finish(node, live, changedAt(live.job));
 
     const [settled, failures] = [new Set(settledJobs), new Map(snapshot.failures)];
     const times = await this.#readTimes();
@@ -137,12 +137,13 @@ export class Auditor {
   /** Between two audits. Only the end of a run books what it reads. */
   async meterYoungRuns({ cgroups }: NodeView): Promise<undefined> {
     const { young } = this;
-    const times = young.length > 0 && (await this.#readTimes());
-    for (const live of times ? young : []) {
+    if (young.length === 0) return;
+    const times = await this.#readTimes();
+    for (const live of young) {
       const folder = this.parts.observer.cgroups.jobs.find(({ path }) => path === live.job.key);
       const meter = this.#watches.get(live)?.sampler.meter;
       // The audit meets the same error, and reports it.
-      if (times) await meter?.read(cgroups, live.job, folder, times).catch(() => undefined);
+      await meter?.read(cgroups, live.job, folder, times).catch(() => undefined);
     }
   }
 
@@ -231,12 +232,12 @@ export class Auditor {
   }
 
   /** The last word on a run. What it did after its last reading is unknown. */
-  #finish(node: NodeView, live: LiveRun): void {
+  #finish(node: NodeView, live: LiveRun, endedAt: number | undefined): void {
     const watch = this.#watches.get(live);
     if (watch) {
       this.#conclude(live, watch, this.#book(node, live, watch, { isFinal: true }));
       const { isSuspended } = live.counters ?? {};
-      watch.sampler.meter.latest = { at: this.#now(), isSuspended };
+      watch.sampler.meter.latest = { at: this.#uptime(endedAt), isSuspended };
       this.#book(node, live, watch, { isFinal: true });
     }
     this.parts.runs.retire(live);
@@ -246,7 +247,7 @@ export class Auditor {
     const { kernel, slowReads, settings } = this.parts;
     const known = this.#watches.get(live);
     if (known) return known;
-    const now = this.#now();
+    const now = this.#uptime();
     const start = Math.min(now, startOf(cgroups, live.job) ?? now);
     const secondsAgo = (wallTime: number) => (kernel.clock.wallTime() - wallTime) / 1000;
     // To the second, so that a daemon which has lost its state finds the same.
@@ -269,11 +270,11 @@ export class Auditor {
   }
 
   async #readTimes(): Promise<NodeTimes> {
-    return { cpus: await readCpuTimes(this.parts.kernel), at: this.#now() };
+    return { cpus: await readCpuTimes(this.parts.kernel), at: this.#uptime() };
   }
 
   /** Seconds since the boot. */
-  #now(): number {
-    return this.parts.kernel.clock.now() / 1000 - this.#bootedAt;
+  #uptime(at = this.parts.kernel.clock.now()): number {
+    return at / 1000 - this.#bootedAt;
   }
 }

@@ -146,7 +146,7 @@ export class Sampler {
 
   async #withPrograms(processes: readonly BusyProcess[]): Promise<BusyProcess[]> {
     const busiest = processes.slice(0, PROGRAMS.count);
-    this.#programs.keepOnly(new Set(processes.map(({ pid }) => pid)));
+    this.#programs.keepOnly(new Set(processes.slice(0, 2 * PROGRAMS.count).map(({ pid }) => pid)));
     const read = (process: BusyProcess) =>
       within(this.kernel.clock, PROGRAMS.patienceMs, this.#programs.read(process));
     const programs = await Promise.all(busiest.map(read));

@@ -48,8 +48,8 @@ export class Observer {
   readonly #sampler: LeafSampler;
   readonly #details: TaskDetails;
   readonly #serial = new Serial();
-  /** The keys and ids of the jobs that have changed since the audit last asked. */
-  #changed = new Set<string>();
+  /** The keys and ids of the jobs that have changed since the audit last asked, and when. */
+  #changed = new Map<string, number>();
   #look: { readonly at: number; readonly seen: Promise<Snapshot> } | undefined;
 
   constructor(
@@ -74,15 +74,16 @@ export class Observer {
 
   /** Takes a job's key or its id. */
   markChanged(job: string, hurry = false): void {
-    this.#changed.add(job);
+    this.#changed.set(job, this.parts.kernel.clock.now());
     this.#look = undefined;
     this.onChange({ hurry });
   }
 
-  takeChanges(): (job: ObservedJob) => boolean {
+  /** Gives when a job last changed, if it has since the last call. */
+  takeChanges(): (job: ObservedJob) => number | undefined {
     const changed = this.#changed;
-    this.#changed = new Set();
-    return ({ key, id }) => changed.has(key) || changed.has(id);
+    this.#changed = new Map();
+    return ({ key, id }) => changed.get(key) ?? changed.get(id);
   }
 
   /**
