@@ -58,8 +58,15 @@ const smt = linear('2x2x2');
 describe("a launcher's proxy", () => {
   const env = { SLURM_MEM_BIND_TYPE: 'none', ...slurmd('0xFF') };
 
-  test.each([undefined, 'auto', 'cores', 'strict,map_cpu:0'])('keeps the step under %s', (spec) => {
+  test.each([undefined, 'auto', 'cores'])('keeps the step under %s', (spec) => {
     expect(launch(flat, { spec, tasks: 1, each: 1, env })).toEqual([LEFT_ALONE]);
+  });
+
+  test('that is only inferred from --mem-bind=none is bound under strict, and not cut to -c', () => {
+    expect(placed(flat, { spec: 'strict,map_cpu:1', tasks: 1, env })).toEqual(['1']);
+    expect(placed(flat, { spec: 'strict,auto', tasks: 1, each: 1, env })).toEqual(['0-7']);
+    const marked = { ...env, OMPI_TOOL_NAME: 'mpirun' };
+    expect(launch(flat, { spec: 'strict,cores', tasks: 1, env: marked })).toEqual([LEFT_ALONE]);
   });
 
   test('is not any step with one task, nor any with --mem-bind=none', () => {
@@ -74,25 +81,46 @@ describe("a launcher's proxy", () => {
       each: 1,
     });
     expect(outcome.export).toEqual({ AFFINITY_CPUS: '0-7', AFFINITY_LOCAL_ID: '0' });
+    expect(outcome.messages).toEqual([expect.stringContaining('omp not applied')]);
+    const request = { spec: 'strict,auto,omp', tasks: 1 };
+    expect(threads(linear('2x4x1', { version: '22.05' }), request)).toEqual(['8']);
+  });
+});
+
+describe.each(['NCCL_IGNORE_CPU_AFFINITY', 'ACCELERATE_CPU_AFFINITY'])('%s', (name) => {
+  const holds = (request, value = '1') =>
+    launch(flat, { tasks: 2, env: { ...PLUGIN, [name]: value }, ...request }).map(
+      ({ hold }) => hold,
+    );
+
+  test('turns a fence into repair, as the program would fail inside one', () => {
+    expect(holds({ spec: 'auto' })).toEqual(['repair', 'repair']);
+    expect(holds({})).toEqual(['repair', 'repair']);
+    expect(holds({ spec: 'auto' }, '0')).toEqual(['fence', 'fence']);
+    expect(() => holds({ spec: 'strict,auto' })).toThrow(name);
   });
 });
 
 describe('the number of threads', () => {
+  test('is exported only under omp', () => {
+    expect(threads(flat, { spec: 'auto', tasks: 2 })).toEqual([undefined, undefined]);
+  });
+
   test('leaves room for a worker on each GPU', () => {
-    expect(threads(flat, { spec: 'auto', tasks: 1, gpus: [0, 1, 2, 3] })).toEqual(['2']);
-    expect(threads(flat, { spec: 'auto', tasks: 2, gpus: [0, 1, 2, 3] })).toEqual(['2', '2']);
-    expect(threads(flat, { spec: 'auto', cpus: '0-1', tasks: 1, gpus: [0, 1, 2, 3] })).toEqual([
+    expect(threads(flat, { spec: 'auto,omp', tasks: 1, gpus: [0, 1, 2, 3] })).toEqual(['2']);
+    expect(threads(flat, { spec: 'auto,omp', tasks: 2, gpus: [0, 1, 2, 3] })).toEqual(['2', '2']);
+    expect(threads(flat, { spec: 'auto,omp', cpus: '0-1', tasks: 1, gpus: [0, 1, 2, 3] })).toEqual([
       '1',
     ]);
   });
 
   test('is the same in all tasks', () => {
-    expect(threads(flat, { spec: 'auto', tasks: 3 })).toEqual(['2', '2', '2']);
+    expect(threads(flat, { spec: 'auto,omp', tasks: 3 })).toEqual(['2', '2', '2']);
   });
 
   test("is left to torchrun under a site's default, and where ranks will divide the task", () => {
     expect(threads(flat, { tasks: 1 })).toEqual([undefined]);
-    expect(threads(flat, { spec: 'auto,ranks', tasks: 1 })).toEqual([undefined]);
+    expect(threads(flat, { spec: 'auto,omp,ranks', tasks: 1 })).toEqual([undefined]);
   });
 
   describe('in a step inside a bound task', () => {
@@ -101,7 +129,7 @@ describe('the number of threads', () => {
 
     test('is replaced, unless the user has changed it', () => {
       expect(env.OMP_NUM_THREADS).toBe('4');
-      expect(threads(flat, { ...inner, spec: 'auto' })).toEqual(Array(4).fill('1'));
+      expect(threads(flat, { ...inner, spec: 'auto,omp' })).toEqual(Array(4).fill('1'));
       const [own] = launch(flat, { ...inner, spec: 'auto', env: { ...env, OMP_NUM_THREADS: '2' } });
       expect([own.export.OMP_NUM_THREADS, own.unset]).toEqual([
         undefined,
@@ -138,7 +166,7 @@ describe('--cpus-per-task', () => {
     const nodeLine = 'NodeName=n1 CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2';
     const node = linear('2x4x2', { nodeLine });
     expect(placed(node, { spec, tasks: 2, each: 4 })).toEqual(['0-7', '8-15']);
-    expect(threads(node, { spec: 'auto', tasks: 2, each: 4 })).toEqual(['4', '4']);
+    expect(threads(node, { spec: 'auto,omp', tasks: 2, each: 4 })).toEqual(['4', '4']);
   });
 
   test('never makes tasks overlap while there is a CPU for each', () => {

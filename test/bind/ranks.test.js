@@ -232,12 +232,24 @@ describe('the wrapper', () => {
   test('finds its launcher above a script, and sets the memory policy and the threads', async () => {
     const { launcher, kernel, wrap } = await job();
     const pid = kernel.spawn({ parent: launcher('hydra').rank(1, 2) });
-    expect((await wrap(pid, 'auto,mem_local')).outcome).toMatchObject({
+    expect((await wrap(pid, 'auto,omp,mem_local')).outcome).toMatchObject({
       cpus: '4-7',
       memory: '1',
       export: { AFFINITY_LOCAL_ID: '1', OMP_NUM_THREADS: '4' },
     });
   });
+
+  test.each(['auto,omp', 'auto,omp,ranks'])(
+    'sets the threads of a lone rank under %s',
+    async (spec) => {
+      const { launcher, kernel, wrap } = await job();
+      const pid = kernel.spawn({ parent: launcher('hydra').rank(0, 1) });
+      expect((await wrap(pid, spec)).outcome.export).toMatchObject({
+        OMP_NUM_THREADS: '8',
+        OMP_PROC_BIND: 'spread',
+      });
+    },
+  );
 
   test('says so where there is no launcher', async () => {
     const { kernel, top, wrap } = await job();

@@ -11,7 +11,7 @@ describe.each(RELEASES)('Slurm $name: requests that must do no harm, on 2 x 2 x 
   const coresOf = (cpus) => cpus.map((list) => parseInt(list) >> 1).sort();
 
   test('one task with four GPUs is told of threads for four workers', async () => {
-    const { stdout } = await guest.srun('auto', `-n1 -c8 --gres=gpu:4 ${THREADS}`);
+    const { stdout } = await guest.srun('auto,omp', `-n1 -c8 --gres=gpu:4 ${THREADS}`);
     expect(stdout).toBe('threads=2\n');
   });
 
@@ -27,9 +27,9 @@ describe.each(RELEASES)('Slurm $name: requests that must do no harm, on 2 x 2 x 
 
   test('a step inside a bound task does not inherit its threads', async () => {
     const inner = `srun --overlap -n4 -c1 ${THREADS}`;
-    const script = `echo outer=$OMP_NUM_THREADS; ${inner}; SLURM_AFFINITY_BIND=auto ${inner}`;
+    const script = `echo outer=$OMP_NUM_THREADS; ${inner}; SLURM_AFFINITY_BIND=auto,omp ${inner}`;
     await guest.run(`cat >/tmp/outer <<'SCRIPT'\n${script}\nSCRIPT`);
-    const { stdout, stderr } = await guest.srun('auto', '-n1 -c4 bash /tmp/outer');
+    const { stdout, stderr } = await guest.srun('auto,omp', '-n1 -c4 bash /tmp/outer');
     expect(stdout, stderr).toBe(`outer=4\n${'threads=\n'.repeat(4)}${'threads=1\n'.repeat(4)}`);
   });
 

@@ -308,10 +308,8 @@ describe('variables', () => {
         AFFINITY_CPUS: cpus,
         AFFINITY_LOCAL_ID: String(task),
         AFFINITY_GPUS: [`${pciOf(1)},${pciOf(0)}`, pciOf(2)][task],
-        AFFINITY_EXPORTED: 'OMP_NUM_THREADS=1',
         AFFINITY_NIC: 'mlx5_1',
         CUDA_VISIBLE_DEVICES: '1,2,0',
-        OMP_NUM_THREADS: '1',
       })),
     );
   });
@@ -350,6 +348,6 @@ describe('variables', () => {
       OMP_PROC_BIND: 'spread',
     });
     expect(exported('auto,no_env', 1)).toEqual({});
-    expect(exported('auto', 0, { OMP_NUM_THREADS: '9' })).not.toHaveProperty('OMP_NUM_THREADS');
+    expect(exported('auto,omp', 0, { OMP_NUM_THREADS: '9' })).not.toHaveProperty('OMP_NUM_THREADS');
   });
 });

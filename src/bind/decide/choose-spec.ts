@@ -48,6 +48,12 @@ function isOnlyForRanks(text: string, { localTasks = 1 }: TaskEnvironment): bool
 
 /** Scripts and launchers inherit the variable, but it is meant for the tasks that they start. */
 function onlyPassesRequestsOn({ environment, stepName, underSlurm }: SlurmTask): boolean {
-  if (environment.isLauncherStep) return true;
+  if (environment.isMarkedAsLauncherStep) return true;
+  // A user's own --mem-bind=none looks the same, and `strict` must never pass in silence.
+  if (environment.looksLikeLauncherStep && !isStrict(environment.request)) return true;
   return stepName === undefined ? underSlurm && !environment.isSrunTask : isScriptStep(stepName);
+}
+
+function isStrict(text = ''): boolean {
+  return unlessProblem(() => parseSpec(text))?.flags.has('strict') ?? false;
 }

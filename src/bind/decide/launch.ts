@@ -45,7 +45,8 @@ export function decideIntent(machine: Machine, launch: Launch, plan: Plan): Deci
   const wantsMemory = spec.flags.has('mem_local');
   const wantsCpuset = spec.hold === 'fence' || wantsMemory;
   const whyNoCpuset = wantsCpuset ? launch.whyNoCpuset() : undefined;
-  const whyNotFenced = spec.hold === 'fence' ? whyNoCpuset : undefined;
+  const whyNotFenced =
+    spec.hold === 'fence' ? (whyNoCpuset ?? whyFenceWouldKill(launch, cpus)) : undefined;
   const hold = whyNotFenced === undefined ? spec.hold : 'repair';
   const prefers = spec.flags.has('mem_prefer');
   const lacksPolicy = prefers ? NO_MEMORY_POLICY : wantsMemory ? whyNoCpuset : undefined;
@@ -61,7 +62,7 @@ export function decideIntent(machine: Machine, launch: Launch, plan: Plan): Deci
   if (!prefers || whyNoMemory) checkMemoryBinding(machine, launch, tasks);
 
   const memory = wantsMemory && !whyNoMemory ? memoryFor(machine, launch, cpus) : undefined;
-  const ownsCgroup = wantsCpuset && whyNoCpuset === undefined;
+  const ownsCgroup = (hold === 'fence' || wantsMemory) && whyNoCpuset === undefined;
   const preferredMemory = prefers && !whyNoMemory ? nearMemory(machine, launch, cpus) : undefined;
   return { cpus, memory, preferredMemory, hold, ownsCgroup, whyNotFenced, whyNoMemory };
 }
@@ -102,6 +103,13 @@ function memoryFor({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet
 function nearMemory({ topology }: Machine, launch: Launch, cpus: CpuSet): NumaSet | undefined {
   const local = localMemory(topology, cpus).intersect(launch.allowedMemory());
   return local.isEmpty ? undefined : local;
+}
+
+/** Such a program asks for the CPUs beside a GPU, and which GPU that is cannot be known here. */
+function whyFenceWouldKill({ environment, step }: Launch, cpus: CpuSet): string | undefined {
+  const variable = environment.choosesOwnCpus;
+  if (variable === undefined || cpus.contains(step.cpus)) return undefined;
+  return `${variable} makes the program fail if it cannot have the CPUs that it picks`;
 }
 
 /** libgomp aborts the program when it cannot put a thread where this variable says. */

@@ -7,7 +7,7 @@ import { gpuVariables } from './gpu-variables.ts';
 import { memoryKeyword, type DecidedIntent, type Launch } from './launch.ts';
 import type { Plan } from '../../planner/plan.ts';
 import type { Hold, Spec } from '../../planner/spec.ts';
-import { threadVariables } from './thread-variables.ts';
+import { threadVariables, whyNoThreadVariables } from './thread-variables.ts';
 
 export interface Outcome extends Instructions {
   readonly bound: boolean;
@@ -52,6 +52,8 @@ export function boundOutcome(
   if (whyNoMemory && hears) {
     messages.push(`${name}: ${memoryKeyword(spec)} not applied, as ${whyNoMemory}`);
   }
+  const whyNoThreads = whyNoThreadVariables(launch, plan);
+  if (whyNoThreads && hears) messages.push(`${name}: omp not applied, as ${whyNoThreads}`);
   const variables = variablesOf(machine, launch, plan, cpus);
   return {
     bound: true,

@@ -69,8 +69,7 @@ export interface PlacedGroup extends RankGroup {
 
 export function stepOfRanks({ size, gpus }: RankGroup, cpus: CpuSet): Step {
   const taskGpus = gpus.length === 0 ? undefined : range(size).map((id) => [cyclic(gpus, id)]);
-  // A lone rank may be a launcher itself.
-  return { cpus, tasks: size, taskGpus, mayHoldRanks: size === 1 };
+  return { cpus, tasks: size, taskGpus, ofRanks: true };
 }
 
 /**

@@ -30,8 +30,9 @@ export function stepOfTask(machine: Machine, environment: TaskEnvironment, facts
   const stale = inherited !== undefined && isStale(machine, step, inherited);
   const asked = facts.cpusPerTask ?? (stale ? undefined : inherited);
   // A launcher inherits the size that was meant for each of its ranks, and must not be cut to it.
-  const mayHoldRanks =
-    environment.mayBeLauncherStep(machine.slurm.version) && cpus.size >= 2 * (asked ?? 0);
+  const mayBeLauncher =
+    environment.looksLikeLauncherStep || environment.mayBeLauncherStep(machine.slurm.version);
+  const mayHoldRanks = mayBeLauncher && cpus.size >= 2 * (asked ?? 0);
   return {
     ...step,
     cpusPerTask: mayHoldRanks ? undefined : asked,

@@ -60,10 +60,26 @@ export class TaskEnvironment {
 
   /** Whether this step carries the proxies of an `mpirun`, which start the real ranks. */
   get isLauncherStep(): boolean {
-    const { SLURM_EXTERNAL_LAUNCHER: marked, OMPI_TOOL_NAME: openMpi } = this.variables;
-    // Open MPI 4 and Intel MPI set neither, but srun --external-launcher turns memory binding off.
-    const external = this.#hasOneTaskPerNode && this.variables.SLURM_MEM_BIND_TYPE === 'none';
-    return marked !== undefined || openMpi !== undefined || external;
+    return this.isMarkedAsLauncherStep || this.looksLikeLauncherStep;
+  }
+
+  get isMarkedAsLauncherStep(): boolean {
+    return (this.variables.SLURM_EXTERNAL_LAUNCHER ?? this.variables.OMPI_TOOL_NAME) !== undefined;
+  }
+
+  /** Open MPI 4 and Intel MPI mark nothing, but srun --external-launcher turns memory binding off. */
+  get looksLikeLauncherStep(): boolean {
+    return this.#hasOneTaskPerNode && this.variables.SLURM_MEM_BIND_TYPE === 'none';
+  }
+
+  /** The variable, if any, that makes the program choose CPUs by itself, and fail if it gets none. */
+  get choosesOwnCpus(): string | undefined {
+    const names = [
+      'NCCL_IGNORE_CPU_AFFINITY',
+      'ACCELERATE_CPU_AFFINITY',
+      'SGLANG_SET_CPU_AFFINITY',
+    ] as const;
+    return names.find((name) => /^(1|y|yes|t|true|on)$/i.test(this.variables[name] ?? ''));
   }
 
   /** Before 23.11 nothing marks such a step, but each has exactly one task on every node. */

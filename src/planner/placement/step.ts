@@ -23,6 +23,8 @@ export interface Step {
   readonly oneThreadPerCore?: boolean | undefined;
   /** Whether its one task may be a launcher's proxy. */
   readonly mayHoldRanks?: boolean | undefined;
+  /** Whether its tasks are the ranks of mpirun or torchrun. */
+  readonly ofRanks?: boolean | undefined;
   /** Present only under a site's default. */
   readonly slurmBinding?: SlurmBinding | undefined;
   /** The GPUs that every task sees, in their order. */
