@@ -1,5 +1,6 @@
 #include "epilog.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,13 @@ static bool is_flagged(const struct daemon *daemon, const char *name) {
   return access(flag, F_OK) == 0;
 }
 
+// The daemon writes no report into a file that may hold the job's data.
+static void name_stderr(void) {
+  char path[PATH_MAX] = "";
+  if (readlink("/proc/self/fd/2", path, sizeof path - 1) > 0 && path[0] == '/' && !isatty(2))
+    setenv("AFFINITY_STDERR", path, 1);
+}
+
 void task_epilog(const struct daemon *daemon) {
   const char *job = getenv("SLURM_JOB_ID"), *step = getenv("SLURM_STEP_ID");
   const char *mode = getenv("SLURM_AFFINITY_REPORT");
@@ -38,6 +46,7 @@ void task_epilog(const struct daemon *daemon) {
   const bool must_call = is_script || wants_summary || getenv("SLURM_HET_SIZE");
   if (!must_call && !is_flagged(daemon, job) && !is_flagged(daemon, "all")) return;
 
+  name_stderr();
   struct text json = {0}, storage = {0};
   text_add(&json, "{");
   add_job_variables(&json);

@@ -12,6 +12,8 @@ import { readCpuTimes, readUptime } from '../node/linux/cpu-time.ts';
 import type { Kernel } from '../node/linux/kernel.ts';
 import type { SlowReads } from '../node/linux/slow-reads.ts';
 import type { NodeView } from '../node/live/live-node.ts';
+import type { JobRequest } from '../node/slurm/job-request.ts';
+import type { Terms } from './advice/request.ts';
 import type { Config } from '../settings/config.ts';
 import { examine, pendingIn, talliesFrom, type Tallies } from './findings/examine.ts';
 import { pileIn } from './findings/pile-up.ts';
@@ -33,6 +35,7 @@ interface Parts {
   readonly runs: Runs;
   readonly settings: () => Config['audit'];
   readonly userName: (uid: number) => string | undefined;
+  readonly termsOf: (node: NodeView, request: JobRequest, partition: string | undefined) => Terms;
   /** Lets the binder put a job's strays back. */
   readonly hold: (node: NodeView, job: ObservedJob) => Promise<Repairs>;
   readonly log: Log;
@@ -191,14 +194,15 @@ export class Auditor {
 
   /** Adds to the run's account what has been read since it was last kept. */
   #book(node: NodeView, live: LiveRun, { sampler }: Watch, occasion: Occasion) {
-    const { kernel, settings, userName } = this.parts;
-    const { holding, processes } = sampler;
+    const { kernel, settings, userName, termsOf } = this.parts;
+    const { holding, processes, request } = sampler;
     const from = live.counters ?? { at: sampler.startedAt, usedCpuSeconds: 0 };
     const booking = sampler.book(from, occasion);
     live.measuredAt = kernel.clock.wallTime();
     // A job that had no task yet starts with this reading.
-    if (!booking && sampler.meter.latest)
+    if (!booking && sampler.meter.latest) {
       live.counters ??= { ...sampler.meter.latest, usedCpuSeconds: 0 };
+    }
     if (booking && holding) {
       const { usage = NO_USAGE, timeline = [] } = live.run;
       const phase = phaseOf(booking, holding, processes[0]?.name);
@@ -216,6 +220,7 @@ export class Auditor {
       job,
       run,
       holding,
+      terms: request && termsOf(node, request, run.partition),
       booking,
       processes,
       intrusions,

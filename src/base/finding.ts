@@ -47,7 +47,7 @@ export const SEVERITIES = ['info', 'warning', 'error'] as const;
 export type FindingCode = (typeof FINDING_CODES)[number];
 export type Severity = (typeof SEVERITIES)[number];
 
-/** Findings reach monitoring, so they hold numbers and never a process's name or variables. */
+/** Findings reach monitoring, so but for `program` they hold none of a user's own text. */
 export interface Finding {
   readonly code: FindingCode;
   readonly severity: Severity;
@@ -61,6 +61,9 @@ export interface Finding {
   readonly nextTime?: string | undefined;
   /** How long it has held. */
   readonly seconds?: number | undefined;
+  /** Only for the job's owner and root: whose doing it was, and how many seconds into the job. */
+  readonly program?: string | undefined;
+  readonly since?: number | undefined;
   /** Absent where it cannot be priced honestly. No second is in two findings. */
   readonly lostCpuSeconds?: number | undefined;
   /** The numbers in the message, for programs. */

@@ -20,6 +20,8 @@ export function logFindings(
   );
   for (const [first, ...others] of alike.values()) {
     const alsoIn = others.length > 0 ? { similar: others.length } : {};
-    if (first) log[LOG_LEVELS[first.severity]]({ ...fields, ...first, ...alsoIn }, message);
+    // Logs are often sent on to where others than root read them.
+    const line = { ...fields, ...first, ...alsoIn, program: undefined };
+    if (first) log[LOG_LEVELS[first.severity]](line, message);
   }
 }

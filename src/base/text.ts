@@ -21,6 +21,11 @@ export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
+/** Such as "CPU 3" and "CPUs 1-3". */
+export function named(noun: string, ids: { readonly size: number; toString(): string }): string {
+  return `${noun}${ids.size === 1 ? '' : 's'} ${ids.toString()}`;
+}
+
 /** One word for a shell, quoted only where it must be. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

@@ -1,6 +1,6 @@
 import type { NotChecked } from '../doctor/check/not-checked.ts';
 import { hasErrors, type Finding } from '../base/finding.ts';
-import { costOf } from '../audit/report/user-report.ts';
+import { costOf, toldToOwner } from '../audit/report/user-report.ts';
 import { printable } from '../base/text.ts';
 import { paint, SEVERITY_COLOURS } from './colour.ts';
 import { wrap } from './output.ts';
@@ -8,19 +8,25 @@ import { wrap } from './output.ts';
 /** Fixes are never wrapped, so that they can be pasted. */
 export function describeFindings(findings: readonly Finding[], width: number): string[] {
   return findings.flatMap((finding) => {
-    const { severity, code, message, fix, job, step, file, line } = finding;
+    const { severity, code, fix, nextTime, job, step, file, line } = finding;
     const places = [
       job === undefined ? [] : `job ${job}`,
       step === undefined ? [] : `step ${step}`,
       file === undefined ? [] : [file, line ?? []].flat().join(':'),
     ].flat();
     const place = places.length === 0 ? '' : ` (${printable(places.join(', '))})`;
-    const fixes = fix.split('\n').map(printable);
+    const labelled = (label: string, text: string) =>
+      text
+        .split('\n')
+        .map(
+          (one, index) => `  ${index === 0 ? label : ' '.repeat(label.length)} ${printable(one)}`,
+        );
     return [
       '',
       `${paint(SEVERITY_COLOURS[severity], `${severity}: ${code}`)}${place}${costOf(finding)}`,
-      ...wrap(printable(message), width, '  '),
-      ...fixes.map((text, index) => `  ${index === 0 ? 'fix:' : '    '} ${text}`),
+      ...wrap(printable(toldToOwner(finding)), width, '  '),
+      ...labelled('fix:', fix),
+      ...(nextTime === undefined || nextTime === fix ? [] : labelled('next time:', nextTime)),
     ];
   });
 }

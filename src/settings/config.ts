@@ -1,4 +1,4 @@
-import { Type, type Static, type TProperties } from '@sinclair/typebox';
+import { Type, type Static, type TProperties, type TSchema } from '@sinclair/typebox';
 import { Value, ValueErrorType, ValuePointer, type ValueError } from '@sinclair/typebox/value';
 import { parse, TomlError } from 'smol-toml';
 import { HOLDS, parseSpec } from '../planner/spec.ts';
@@ -41,16 +41,14 @@ const Names = Type.Optional(
     description: 'a name in quotes, or a list of names such as ["gpu", "debug"]',
   }),
 );
-const Rule = Type.Object(
-  {
-    partition: Names,
-    account: Names,
-    qos: Names,
-    user: Names,
-    default: Type.String({ description: 'a spec in quotes, such as "auto" or "off"' }),
-  },
-  { additionalProperties: false },
-);
+const rules = <Default extends TSchema>(table: string, value: Default) =>
+  Type.Array(
+    Type.Object(
+      { partition: Names, account: Names, qos: Names, user: Names, default: value },
+      { additionalProperties: false },
+    ),
+    { default: [], description: `tables, each headed [[${table}.rules]]` },
+  );
 
 /** daemon/affinityd.toml explains each key. */
 export const ConfigSchema = section({
@@ -71,7 +69,10 @@ export const ConfigSchema = section({
     default: Type.Optional(Type.String()),
     cpu_bind_hold: oneOf(HOLDS, { default: 'observe' }),
     dry_run: Type.Boolean({ default: false }),
-    rules: Type.Array(Rule, { default: [], description: 'tables, each headed [[binding.rules]]' }),
+    rules: rules(
+      'binding',
+      Type.String({ description: 'a spec in quotes, such as "auto" or "off"' }),
+    ),
   }),
   gpu: section({
     nvml_library: Type.Optional(Type.String({ minLength: 1 })),
@@ -114,6 +115,7 @@ export const ConfigSchema = section({
   }),
   report: section({
     default: oneOf(REPORT_MODES, { default: 'findings' }),
+    rules: rules('report', oneOf(REPORT_MODES)),
     notify: Type.Boolean({ default: false }),
     notify_after: seconds(600),
     prometheus: Type.Optional(

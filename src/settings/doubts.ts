@@ -9,14 +9,17 @@ import { withDefaults } from './config.ts';
 import { mergeLayers, settingsOf, type Layer } from './layers.ts';
 
 export async function doubtsAbout(layers: readonly Layer[], disk: SiteFiles): Promise<string[]> {
-  const { binding, slurm } = withDefaults(mergeLayers(layers));
-  const named = new Set(binding.rules.flatMap(({ partition = [] }) => partition));
-  if (named.size === 0) return [];
-  const file = settingsOf(layers).find(({ key }) => key === 'binding.rules')?.path ?? '';
-  const doubts = await unknownPartitions([...named], slurm.conf, disk).catch((error: unknown) => [
-    `its partitions were not checked: ${messageOf(error)}`,
-  ]);
-  return doubts.map((doubt) => printable(`${file}: binding.rules: ${doubt}`));
+  const config = withDefaults(mergeLayers(layers));
+  const doubtsAboutRules = async (table: 'binding' | 'report') => {
+    const named = new Set(config[table].rules.flatMap(({ partition = [] }) => partition));
+    if (named.size === 0) return [];
+    const file = settingsOf(layers).find(({ key }) => key === `${table}.rules`)?.path ?? '';
+    const doubts = await unknownPartitions([...named], config.slurm.conf, disk).catch(
+      (error: unknown) => [`its partitions were not checked: ${messageOf(error)}`],
+    );
+    return doubts.map((doubt) => printable(`${file}: ${table}.rules: ${doubt}`));
+  };
+  return [...(await doubtsAboutRules('binding')), ...(await doubtsAboutRules('report'))];
 }
 
 /** They are no error, since scontrol can make a partition that slurm.conf lacks. */

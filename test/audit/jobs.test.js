@@ -38,6 +38,8 @@ describe('pile-up', () => {
       pileUp.describe(pile, {
         node: { topology, slurm: { version: SlurmVersion.parse(version) } },
         job,
+        run: {},
+        processes: [],
       })
     );
   }
@@ -56,7 +58,7 @@ describe('pile-up', () => {
       ]),
     ).toMatchObject({
       message: expect.stringMatching(
-        /^32 busy threads share CPU 0,32 while the job's CPU 1-31,33-63 idles.*MPI launcher/,
+        /^32 busy threads share CPUs 0,32, while the job's CPUs 1-31,33-63 are idle.*MPI launcher/,
       ),
       fix: expect.stringContaining('affinityctl job 7 --respread'),
     });
@@ -64,8 +66,8 @@ describe('pile-up', () => {
     expect(shares.map(String)).toEqual(range(32).map((k) => `${k},${k + 32}`));
   });
 
-  test('a runtime that narrowed a good mask is named as the cause', () => {
-    expect(judge([task('0-63', [['0', 76]])]).message).toContain('narrowed the mask');
+  test('a mask that was narrowed with no sign of how has no cause', () => {
+    expect(judge([task('0-63', [['0', 76]])]).cause).toBe('unknown');
   });
 
   test('a step that is too small cannot be mended, and the cause depends on the release', () => {

@@ -2,9 +2,10 @@ import { readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
 import { ScriptRequests } from '../../src/jobs/state/script-requests.ts';
-import { ALICE, BASE, BOB, fakeNode } from '../support/fake-node.js';
+import { ALICE, BASE, BOB, fakeNode, OPENMP } from '../support/fake-node.js';
 
 const WIRED = { 'slurm.conf': 'TaskPlugin=task/affinity\nTaskEpilog=/usr/bin/affinity-hook' };
+const PINNED_BY_OPENMP = { ...OPENMP, cpus: '0', env: { GOMP_CPU_AFFINITY: '0' } };
 
 async function site(config) {
   const node = await fakeNode({ config, slurm: WIRED });
@@ -29,7 +30,7 @@ async function site(config) {
 
 async function piledUp(node, options) {
   const task = node.spawnTask({ jobCpus: '0-3', ...options });
-  const workers = node.workers(task.pid, 4, { cpus: '0' });
+  const workers = node.workers(task.pid, 4, PINNED_BY_OPENMP);
   await node.pass(60);
   workers.forEach((pid) => node.kernel.exit(pid));
   return task;
@@ -45,7 +46,7 @@ describe("at a job's end", () => {
         /^Job 1 on n1 used 25% of its 24\d CPU-seconds, and 7\d% was idle while its threads waited for a CPU\.$/,
       ),
       expect.stringMatching(/^pile-up \(5\d seconds, 1[678]\d CPU-seconds lost\): 4 busy threads/),
-      expect.stringMatching(/^ {2}Next time: mpirun --bind-to none/),
+      '  Next time: unset GOMP_CPU_AFFINITY',
     ]);
   });
 

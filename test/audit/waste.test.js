@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
-import { fakeNode } from '../support/fake-node.js';
+import { fakeNode, OPENMP } from '../support/fake-node.js';
 
 const BATCH = { step: 'batch' };
 const within = (truth) => ({
@@ -61,7 +61,7 @@ describe('oversubscribed', () => {
     const node = await fakeNode({ config });
     const { pid } = node.spawnTask({ ...BATCH, jobCpus: '0-3' });
     const start = (count, each, more) =>
-      node.workers(pid, count, { env: more }).map((worker) => {
+      node.workers(pid, count, { ...OPENMP, env: more }).map((worker) => {
         range(each - 1).forEach(() => node.kernel.startThread(worker, { busy: 1 }));
         return worker;
       });
@@ -85,7 +85,7 @@ describe('oversubscribed', () => {
       seconds: within(28),
       lostCpuSeconds: undefined,
     });
-    expect(finding.message).toContain('4 threads times 4 workers');
+    expect(finding.message).toContain('Each of 4 processes was started with OMP_NUM_THREADS=4.');
     const [, threads] = /^export OMP_NUM_THREADS=(\d+)/.exec(finding.fix);
     await restart(4, Number(threads), { OMP_NUM_THREADS: threads });
     expect(node.codes()).toEqual([]);
@@ -94,7 +94,7 @@ describe('oversubscribed', () => {
   test('names too many workers, and ends with its fix', async () => {
     const { node, restart } = await job(8, 1);
     await node.pass(30);
-    expect(node.findings()).toMatchObject([{ fix: '--cpus-per-task=8   # or start 4 workers' }]);
+    expect(node.findings()).toMatchObject([{ fix: 'start 4 workers at a time' }]);
     await restart(4, 1);
     expect(node.codes()).toEqual([]);
   });
@@ -111,6 +111,8 @@ describe('oversubscribed', () => {
 });
 
 describe('idle-cores', () => {
+  const askedFor = (cpus) => ({ SLURM_CPUS_ON_NODE: `${cpus}`, SLURM_CPUS_PER_TASK: `${cpus}` });
+
   async function job(busy, task, hardware) {
     const node = await fakeNode(hardware);
     const { pid } = node.spawnTask({ ...BATCH, jobCpus: '0-5', ...task });
@@ -122,9 +124,9 @@ describe('idle-cores', () => {
   }
 
   test('is priced from its start, and the request that it names raises nothing', async () => {
-    const { node, idle } = await job(1);
+    const { node, idle } = await job(1, { env: askedFor(6) });
     expect(idle).toMatchObject({
-      fix: '--ntasks-per-node=1 --cpus-per-task=1',
+      fix: '--cpus-per-task=1   # in place of --cpus-per-task=6',
       lostCpuSeconds: within(5 * 400),
     });
     expect((await ended(node)).usage.lostCpuSeconds).toEqual(within(5 * 400));
@@ -134,8 +136,8 @@ describe('idle-cores', () => {
   test('counts cores, and asks for their threads', async () => {
     const smt = { shape: '1x4x2' };
     expect((await job(4, { jobCpus: '0-7' }, smt)).idle).toBeUndefined();
-    expect((await job(1, { jobCpus: '0-7' }, smt)).idle).toMatchObject({
-      fix: '--ntasks-per-node=1 --cpus-per-task=2',
+    expect((await job(1, { jobCpus: '0-7', env: askedFor(8) }, smt)).idle).toMatchObject({
+      fix: '--cpus-per-task=2   # in place of --cpus-per-task=8',
       lostCpuSeconds: within(6 * 400),
     });
   });
@@ -202,12 +204,12 @@ describe('pile-up', () => {
     const { pid } = node.spawnTask({ name: 'hydra_pmi_proxy', jobCpus: '0-3' });
     for (const rank of range(2)) {
       const env = { MPI_LOCALRANKID: String(rank), MPI_LOCALNRANKS: '2', OMP_PROC_BIND: 'close' };
-      const [worker] = node.workers(pid, 1, { env, cpus: '0' });
+      const [worker] = node.workers(pid, 1, { ...OPENMP, env, cpus: '0' });
       node.kernel.taskset(node.kernel.startThread(worker, { busy: 1 }), '1');
     }
     await node.pass(14);
     expect(node.findings()).toMatchObject([
-      { message: expect.stringContaining('OpenMP'), nextTime: 'unset OMP_PROC_BIND OMP_PLACES' },
+      { message: expect.stringContaining('OpenMP'), nextTime: 'unset OMP_PROC_BIND' },
     ]);
   });
 });

@@ -25,7 +25,9 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     expect((await guest.job(id)).findings).toMatchObject([
       {
         code: 'pile-up',
-        message: expect.stringMatching(/^4 busy threads of rank 0-3 share CPU 0,4 .* MPI launcher/),
+        message: expect.stringMatching(
+          /^4 busy threads of ranks 0-3 share CPUs 0,4, .* MPI launcher/,
+        ),
         fix: expect.stringContaining(`affinityctl job ${id} --respread`),
       },
     ]);

@@ -58,9 +58,10 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
   test('oversubscribed', async () => {
     const workers = `${spin(14)} & ${spin(14)}; wait`;
     const output = await guest.sbatch('-c2', `export OMP_NUM_THREADS=4; ${workers}`);
-    expect([codesIn(output), output.includes('OMP_NUM_THREADS=4 times 2 workers')], output).toEqual(
-      [['oversubscribed'], true],
-    );
+    expect(
+      [codesIn(output), output.includes('2 processes was started with OMP_NUM_THREADS=4')],
+      output,
+    ).toEqual([['oversubscribed'], true]);
     expect(await guest.sbatch('-c2', `${fixIn(output)}; ${workers}`)).toBe('');
   });
 

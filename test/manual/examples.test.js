@@ -40,6 +40,6 @@ test.runIf(B).each(examplesOn('demo'))('$page shows what the demo prints', (exam
   expectShown(
     example,
     async () => (await execute(process.execPath, [join(PROJECT, 'scripts/demo.js')])).stdout,
-    (text) => text.replace(/\d+([-,.]\d+)*/g, 'N'),
+    (text) => text.replace(/\d+([-,.]\d+)*/g, 'N').replace('CPUs N are', 'CPU N is'),
   ),
 );

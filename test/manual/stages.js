@@ -10,7 +10,7 @@ import { formatDirectives } from '../../src/bind/decide/directives.ts';
 import { LEFT_ALONE } from '../../src/bind/decide/outcome.ts';
 import { range } from '../../src/base/collections.ts';
 import { packArchive } from '../../src/node/linux/archive.ts';
-import { ALICE, fakeNode } from '../support/fake-node.js';
+import { ALICE, fakeNode, OPENMP } from '../support/fake-node.js';
 import { filesOf, NODE_FOLDER } from '../support/machines.js';
 import { scratch } from '../support/scratch.js';
 import { HOST_BRIDGE, SOUND } from '../support/site.js';
@@ -69,7 +69,7 @@ function cluster(files, odd = {}) {
 const capture = (files) =>
   packArchive(new Map(Object.entries(files).map(([path, text]) => [path, `${text}\n`])));
 
-/** A batch job of whoever runs the test, a minute after its four workers were narrowed to one CPU. */
+/** A batch job of whoever runs the test, a minute after its four workers all pinned themselves to one CPU. */
 async function pileUp() {
   const node = await fakeNode({
     slurm: { 'slurm.conf': SOUND, 'cgroup.conf': 'ConstrainCores=yes' },
@@ -77,7 +77,7 @@ async function pileUp() {
   const env = { SLURM_JOB_USER: 'alice', SLURMD_NODENAME: 'n1' };
   const uid = process.getuid();
   const { pid } = node.spawnTask({ step: 'batch', name: 'job.sh', jobCpus: '0-3', uid, env });
-  node.workers(pid, 4, { cpus: '0' });
+  node.workers(pid, 4, { ...OPENMP, cpus: '0', env: { OMP_PROC_BIND: 'true' } });
   await node.pass(61);
   return { node, caller: { pid, uid }, env };
 }

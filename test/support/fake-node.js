@@ -11,6 +11,7 @@ import { scratch } from './scratch.js';
 
 export const [ALICE, BOB] = [1000, 1001];
 export const ROOT = { uid: 0 };
+export const OPENMP = { name: 'solver', maps: '0-1 r-xp 0 0:0 1 /usr/lib/libgomp.so.1\n' };
 export const BASE = '/system.slice/slurmstepd.scope';
 
 /** By default CPUs 0-3 are socket and NUMA node 0, and CPUs 4-7 are 1. */

@@ -41,6 +41,8 @@ export interface Booking {
   readonly usage: Usage;
   /** The part of the lost time in which its threads waited. */
   readonly lostStranded: number;
+  /** The part of its CPUs' idle time in which a thread waited for I/O. */
+  readonly ioWaitSeconds?: number | undefined;
   /** Where the next reading starts. */
   readonly counters: Counters;
 }
@@ -80,6 +82,7 @@ export function book(reading: Reading): Booking {
     seconds,
     usage: { ...base, ...parts, ...usage },
     lostStranded,
+    ioWaitSeconds: growth(from.ioWaitSeconds, to.ioWaitSeconds),
     counters: { ...counters, idleCpuSeconds: less(to.idleCpuSeconds, carry) },
   };
 }

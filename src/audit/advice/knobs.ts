@@ -6,6 +6,8 @@ export interface Knob {
   /** Its spellings, the usual one first. One that ends in `=` takes its value in the same word. */
   readonly option?: readonly [string, ...string[]];
   readonly variable?: string;
+  /** The user gave the option to a parent, which put it in the variable. */
+  readonly handedDown?: boolean;
   /** The threads that run besides those that it counts. */
   readonly besides?: number;
 }
@@ -19,7 +21,7 @@ export interface Setting {
   readonly prefix: string;
 }
 
-type Source = Pick<Program, 'arguments' | 'variables'>;
+export type Source = Pick<Program, 'arguments' | 'variables'>;
 
 /** Undefined where it is not set, or leaves the choice to the program, as 0 and `auto` do. */
 export function settingOf(knob: Knob, source: Source): Setting | undefined {

@@ -1,5 +1,5 @@
 /** All that we know of each runtime. test/apps holds each entry to the real program. */
-import { settingOf, type Knob } from './knobs.ts';
+import { settingOf, type Knob, type Source } from './knobs.ts';
 import type { Command, Program } from './program.ts';
 
 export interface Runtime {
@@ -9,21 +9,27 @@ export interface Runtime {
   readonly library?: RegExp;
   readonly thread?: RegExp;
   readonly variable?: string;
+  /** Its signs are so weak that they count only where no other runtime is recognised. */
+  readonly isLastResort?: boolean;
   /** What sizes its pool of threads. The first that is set wins. */
   readonly threads?: readonly Knob[];
   /** With none of them set, it starts a thread for each CPU of its mask, or of the whole node. */
   readonly unasked?: { readonly fills: 'mask' | 'node'; readonly knob: Knob };
+  /** It starts all of those threads as it is loaded. */
+  readonly startsAtLoad?: boolean;
   /** It splits each process into ranks, and `threads` counts the threads of one. */
   readonly ranks?: { readonly knob: Knob; readonly total: Knob };
   /** The function by which a program overrides all of them. */
   readonly call?: string;
   /** What sizes its pool of processes. */
   readonly workers?: readonly Knob[];
+  /** Whether those work on one computation, and whether Slurm must count each as a task. */
+  readonly startsRanks?: 'as-tasks' | 'in-one-task';
   /** How a program counts the CPUs that it may use, where the usual way counts the node's. */
   readonly countsCpus?: { readonly usual: string; readonly right: string };
   /** The variables that pin its threads, each with the values that do not. */
   readonly pinnedBy?: Readonly<Record<string, RegExp>>;
-  readonly pinOption?: { readonly option: string; readonly on: RegExp; readonly off: string };
+  readonly pinOption?: { readonly option: string; readonly on: string; readonly off: string };
   /** Who burns a CPU while waiting for the others. */
   readonly spins?: 'threads' | 'ranks';
 }
@@ -44,7 +50,7 @@ const GROMACS = {
   name: 'GROMACS',
   threads: [NTOMP, OMP],
   unasked: { fills: 'mask', knob: NTOMP },
-  pinOption: { option: '-pin', on: /^on$/, off: 'off' },
+  pinOption: { option: '-pin', on: 'on', off: 'off' },
   spins: 'threads',
 } as const;
 const JVM_CPUS = option('-XX:ActiveProcessorCount=');
@@ -74,17 +80,22 @@ export const RUNTIMES: readonly Runtime[] = [
     workers: [option('--nworkers')],
   },
   { name: 'xargs', command: /^xargs /, workers: [option('-P', '--max-procs')] },
-  // make hands its options down to all that it starts.
-  { name: 'make', variable: 'MAKEFLAGS', workers: [{ ...option('-j'), variable: 'MAKEFLAGS' }] },
+  {
+    name: 'make',
+    variable: 'MAKEFLAGS',
+    workers: [{ ...option('-j'), variable: 'MAKEFLAGS', handedDown: true }],
+  },
   {
     name: 'torchrun',
     command: /\b(torchrun|torch\.distributed\.run) /,
     workers: [option('--nproc-per-node', '--nproc_per_node')],
+    startsRanks: 'in-one-task',
   },
   {
     name: 'mpirun',
     command: /^(mpirun|mpiexec|prterun|orterun)\S* /,
     workers: [option('-n', '-np', '--np')],
+    startsRanks: 'as-tasks',
   },
   {
     name: "Java's common pool",
@@ -111,6 +122,7 @@ export const RUNTIMES: readonly Runtime[] = [
     name: 'OpenBLAS',
     library: /^lib(scipy_)?openblas/,
     threads: [variable('OPENBLAS_NUM_THREADS'), variable('GOTO_NUM_THREADS'), OMP],
+    startsAtLoad: true,
     unasked: BY_OMP,
   },
   {
@@ -139,7 +151,7 @@ export const RUNTIMES: readonly Runtime[] = [
   },
   { name: 'MPI', library: /^libmpi(ch|_cray|_gnu\w*)?\./, spins: 'ranks' },
   // A Go program maps nothing that would give it away.
-  { name: 'Go', variable: 'GOMAXPROCS', threads: [variable('GOMAXPROCS')] },
+  { name: 'Go', variable: 'GOMAXPROCS', isLastResort: true, threads: [variable('GOMAXPROCS')] },
   {
     name: 'Python',
     command: /^python[\d.]* /,
@@ -172,18 +184,32 @@ export function isRuntimeLibrary(file: string): boolean {
 export function runtimesOf(program: Program): Runtime[] {
   const has = (pattern: RegExp | undefined, texts: readonly string[]) =>
     !pattern || texts.some((text) => pattern.test(text));
-  return RUNTIMES.filter(
+  const found = RUNTIMES.filter(
     ({ command, library, thread, variable }) =>
       has(command, [openingOf(program)]) &&
       has(library, program.libraries) &&
       has(thread, program.threadNames) &&
       (variable === undefined || variable in program.variables),
   );
+  return found.filter(({ isLastResort }) => !isLastResort || found.length === 1);
 }
 
-/** Those that are known by their command alone, as a worker's parent must be. */
-export function runtimesOfCommand(started: Command): Runtime[] {
-  return RUNTIMES.filter(({ command }) => command?.test(openingOf(started)));
+/** A runtime, with the options and variables that it was given. */
+export interface Started {
+  readonly runtime: Runtime;
+  readonly source: Source;
+}
+
+/** The runtime of its parent, if that is one that starts workers, and then its own. */
+export function startedAs(program: Program): Started[] {
+  const { parent = { name: '', arguments: [] }, variables } = program;
+  const above = RUNTIMES.filter(
+    ({ command, workers }) => workers && command?.test(openingOf(parent)),
+  );
+  return [
+    ...above.map((runtime) => ({ runtime, source: { arguments: parent.arguments, variables } })),
+    ...runtimesOf(program).map((runtime) => ({ runtime, source: program })),
+  ];
 }
 
 /** The first words without their folders, as in "python dask worker ". */

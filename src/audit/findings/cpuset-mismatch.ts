@@ -1,3 +1,4 @@
+import { named } from '../../base/text.ts';
 import { taskName, type Allocation, type ObservedTask } from '../../jobs/model/observed.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { placeOf, type Detector } from './detector.ts';
@@ -36,9 +37,9 @@ export const cpusetMismatch: Detector<Mismatch> = {
       return {
         severity: 'warning',
         cause: 'cpu-lost',
-        message: `${taskName(task)} is bound to CPU ${intended}, but its cpuset now grants ${actual}: a CPU went offline, or something rewrote the step's cpuset.`,
+        message: `${taskName(task)} is bound to ${named('CPU', intended)}, but may now use only ${actual}. Either a CPU went offline, or something rewrote the step's cpuset.`,
         nextTime: 'start the job again; the node has changed under it',
-        fix: `chcpu --enable ${intended.without(actual)}   # if offline; else start the step again`,
+        fix: `chcpu --enable ${intended.without(actual)}   # as root, if it is offline; if not, start the step again`,
         details: { pid: task.pid, ...details },
       };
     }

@@ -1,4 +1,5 @@
 import type { AccountEvidence } from '../sample/evidence.ts';
+import { boundTooLate } from './bound-too-late.ts';
 import { cpusetMismatch } from './cpuset-mismatch.ts';
 import type { Detector } from './detector.ts';
 import { drift } from './drift.ts';
@@ -23,6 +24,7 @@ export const THREAD_DETECTORS: readonly Detector[] = [
   gpuFar,
   jobOverlap,
   memoryRemote,
+  boundTooLate,
 ];
 
 /** These judge its account, in every audit and at its end. */

@@ -1,11 +1,11 @@
-import { count } from '../../base/text.ts';
+import { named } from '../../base/text.ts';
 import { cpusOfGroups, straysOf, taskName, threadCount } from '../../jobs/model/observed.ts';
 import type { Obstacle, ObservedIntent, ObservedTask } from '../../jobs/model/observed.ts';
 import type { ThreadGroup } from '../../node/linux/sweep.ts';
+import { adviseOnDrift } from '../advice/drift.ts';
 import { withoutSleepers } from '../sample/threads.ts';
 import { placeOf, type Detector } from './detector.ts';
-
-const STOP_PINNING = 'unset GOMP_CPU_AFFINITY KMP_AFFINITY OMP_PLACES; export OMP_PROC_BIND=true';
+import { whoAndWhen, workersWith } from './workers.ts';
 
 interface Drift {
   readonly task: ObservedTask;
@@ -30,43 +30,34 @@ export const drift: Detector<Drift> = {
       }),
     ),
 
-  describe({ task, intent, strays, obstacle }) {
-    const bound = `${taskName(task)} is bound to CPU ${intent.cpus}`;
+  describe({ task, intent, strays, obstacle }, evidence) {
+    const tids = (strays.length > 0 ? strays : task.groups).flatMap((group) => group.tids);
+    const workers = workersWith(evidence, tids);
+    const { cause, why, fix } = adviseOnDrift(task, workers[0]?.program);
+    const finding = { severity: 'warning', cause, fix, ...whoAndWhen(evidence, workers) } as const;
+    const bound = `${taskName(task)} is bound to ${named('CPU', intent.cpus)}`;
     const place = { pid: task.pid, intended: String(intent.cpus) };
     if (obstacle?.kind === 'recurring') {
       return {
-        severity: 'warning',
-        message: `${bound} and keeps leaving it: it has been put back ${obstacle.repairs} times. A runtime that pins its own threads is the usual cause.`,
-        fix: STOP_PINNING,
+        ...finding,
+        message: `${bound}, but keeps moving away: it has been put back ${obstacle.repairs} times. ${why}`,
         details: { ...place, repairs: obstacle.repairs },
       };
     }
     const [threads, actual] = [threadCount(strays), cpusOfGroups(strays)];
-    const strayed = `${bound}, but ${count(threads, 'thread')} of it may run on ${actual}.`;
-    const finding = {
-      severity: 'warning',
-      details: { ...place, actual: String(actual), threads },
-      nextTime: intent.hold === 'observe' && !task.rank ? holdAs(intent) : STOP_PINNING,
-      fix: `taskset --all-tasks --cpu-list --pid ${intent.cpus} ${task.pid}`,
-    } as const;
-    switch (obstacle?.kind) {
-      case 'undone':
-        return {
-          ...finding,
-          message: `${strayed} It undid ${obstacle.repairs} repairs, so they are paused. A runtime that pins its own threads is the usual cause.`,
-          fix: STOP_PINNING,
-        };
-      case 'refused':
-        return { ...finding, message: `${strayed} The repair failed: ${obstacle.cause}.` };
-      default:
-        return { ...finding, message: `${strayed} Its binding is only observed, not held.` };
+    const strayed = `${bound}, but ${threads} of its threads may run on ${named('CPU', actual)}.`;
+    const details = { ...place, actual: String(actual), threads };
+    if (obstacle?.kind === 'undone') {
+      const message = `${strayed} It undid ${obstacle.repairs} repairs, so they are paused. ${why}`;
+      return { ...finding, message, details };
     }
+    const failure = obstacle?.kind === 'refused' ? ` The repair failed: ${obstacle.cause}.` : '';
+    return {
+      ...finding,
+      message: `${strayed}${failure} ${why}`,
+      fix: `taskset --all-tasks --cpu-list --pid ${intent.cpus} ${task.pid}`,
+      nextTime: fix,
+      details,
+    };
   },
 };
-
-/** A spec with only a hold keeps the task where Slurm put it. */
-function holdAs({ source }: ObservedIntent): string {
-  return source === 'slurm'
-    ? 'export SLURM_AFFINITY_BIND=fence'
-    : 'remove observe from SLURM_AFFINITY_BIND';
-}

@@ -1,7 +1,9 @@
 import { sum } from '../../base/collections.ts';
-import { count } from '../../base/text.ts';
-import { isScriptStep } from '../../node/slurm/cgroup-layout.ts';
-import { coresNeeded, type Holding } from '../account/holding.ts';
+import type { Finding } from '../../base/finding.ts';
+import type { StepReport } from '../../jobs/model/steps.ts';
+import type { Phase } from '../../jobs/model/timeline.ts';
+import type { Holding } from '../account/holding.ts';
+import { adviseOnIdleness, causeOfIdling, isIdleCause } from '../advice/idle-cores.ts';
 import type { AccountEvidence } from '../sample/evidence.ts';
 import type { Detector } from './detector.ts';
 
@@ -13,9 +15,17 @@ interface Idleness {
 }
 
 /** Why the cores idled in this audit. It labels the lost time, whether or not the owner is told. */
-export function idleCause({ booking }: AccountEvidence): string {
-  const cores = booking?.usage.peakCores;
-  return cores !== undefined && cores < 0.01 ? 'nothing-ran' : 'unknown';
+export function idleCause({ node, run, holding, terms, booking }: AccountEvidence): string {
+  if (!holding || !booking?.seconds) return 'unknown';
+  const { usedCpuSeconds = 0, peakCores = usedCpuSeconds / booking.seconds } = booking.usage;
+  return causeOfIdling({
+    holding,
+    terms,
+    nodeCores: node.topology.cores.length,
+    hasRunSteps: run.steps?.some(({ name }) => name !== 'extern') ?? false,
+    busyCores: peakCores,
+    ioWaitCpus: (booking.ioWaitSeconds ?? 0) / booking.seconds,
+  });
 }
 
 /** A slow start is no waste if the job goes on to need its cores, so all of the run is judged. */
@@ -36,24 +46,43 @@ export const idleCores: Detector<Idleness, AccountEvidence> = {
     return [{ seconds, lostCpuSeconds, facts: { holding, meanCores, peakCores } }];
   },
 
-  describe({ holding, meanCores, peakCores }, { run }) {
-    const { cores, cpus } = holding;
-    const [usually, ever] = [coresNeeded(holding, meanCores), coresNeeded(holding, peakCores)];
-    const started = run.steps?.filter(({ name }) => !isScriptStep(name)) ?? [];
-    const perStep = started.map(
-      ({ tasks }) => tasks.filter(({ rank }) => rank === undefined).length,
-    );
-    const hadBusyPhase = 2 * ever >= cores && ever > usually;
-    const enough = hadBusyPhase ? usually : ever;
-    const tasks = Math.min(Math.max(1, ...perStep), enough);
-    const outlook = hadBusyPhase
-      ? `It needed ${ever} at times, so the quiet part is better run as a job of its own.`
-      : `${count(ever, 'core')} would have done.`;
+  describe(facts, { run, terms }) {
+    const { holding, meanCores } = facts;
+    const losses = run.usage?.losses?.filter(({ code }) => code === 'idle-cores') ?? [];
+    const main = losses.toSorted((a, b) => b.cpuSeconds - a.cpuSeconds)[0]?.cause ?? '';
+    const { cause, why, fix, neededCores } = adviseOnIdleness({
+      ...facts,
+      cause: isIdleCause(main) ? main : 'unknown',
+      terms,
+      ranks: Math.max(1, ...(run.steps ?? []).map(ranksIn)),
+      hasGpus: (run.gpus?.length ?? 0) > 0,
+    });
     return {
       severity: 'warning',
-      message: `The job kept ${meanCores.toFixed(1)} of its ${cores} cores busy on average. ${outlook}`,
-      fix: `--ntasks-per-node=${tasks} --cpus-per-task=${Math.ceil(enough / tasks) * Math.round(cpus / cores)}`,
-      details: { cores, busyCores: Number(meanCores.toFixed(2)), neededCores: enough },
+      cause,
+      message: `The job kept ${meanCores.toFixed(1)} of its ${holding.cores} cores busy on average. ${why}`,
+      fix,
+      details: { cores: holding.cores, busyCores: Number(meanCores.toFixed(2)), neededCores },
+      ...longestQuietPhase(run.timeline ?? []),
     };
   },
 };
+
+function ranksIn({ tasks }: StepReport): number {
+  const ranks = tasks.filter(({ rank }) => rank !== undefined).length;
+  return Math.max(
+    ranks,
+    tasks.filter(({ rank, localId }) => rank === undefined && localId !== undefined).length,
+  );
+}
+
+function longestQuietPhase(timeline: readonly Phase[]): Pick<Finding, 'program' | 'since'> {
+  const quiet = timeline.filter(({ kind }) => ['idle', 'serial', 'partly-busy'].includes(kind));
+  const [longest] = quiet.toSorted((a, b) => b.seconds - a.seconds);
+  if (!longest) return {};
+  const earlier = timeline.slice(0, timeline.indexOf(longest));
+  return {
+    program: longest.program,
+    since: Math.round(sum(earlier.map(({ seconds }) => seconds))),
+  };
+}

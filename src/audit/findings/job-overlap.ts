@@ -1,3 +1,4 @@
+import { named } from '../../base/text.ts';
 import type { Evidence } from '../sample/evidence.ts';
 import type { Detector } from './detector.ts';
 
@@ -18,7 +19,7 @@ export const jobOverlap: Detector<Evidence['overlaps'][number]> = {
     const forRoot = { message: `That is job ${job}.`, fix, details: { otherJob: job } };
     return {
       severity: 'error',
-      message: `The job shares CPU ${cpus} with ${other}, though Slurm is not set to oversubscribe. A node line that does not fit the hardware is the usual cause.`,
+      message: `The job shares ${named('CPU', cpus)} with ${other}, though Slurm is not set to oversubscribe. A node line that does not fit the hardware is the usual cause.`,
       fix,
       details: { cpus: String(cpus), ...(!node.hidesJobs && forRoot.details) },
       ...(node.hidesJobs && { forRoot }),

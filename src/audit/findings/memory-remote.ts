@@ -1,18 +1,13 @@
 import { sum } from '../../base/collections.ts';
+import { named } from '../../base/text.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { NumaSet } from '../../node/ids/ids.ts';
 import { deviceMemory, localMemory } from '../../node/topology/topology.ts';
+import { adviseOnMemory } from '../advice/memory.ts';
 import { NOTABLE_MIB, type MemoryMap } from '../sample/memory-maps.ts';
 import { placeOf, type Detector } from './detector.ts';
 
 const MOSTLY = 0.5;
-
-/** Only srun's tasks take a spec by themselves. */
-const KEEP_LOCAL = {
-  srun: () => 'add mem_local to the spec',
-  launcher: () => 'affinity-rank --bind auto,mem_local ...',
-  script: (local: NumaSet) => `numactl --preferred=${local.ids[0] ?? 0} ...`,
-};
 
 interface RemoteMemory extends MemoryMap {
   readonly local: NumaSet;
@@ -37,11 +32,30 @@ export const memoryRemote: Detector<RemoteMemory> = {
       return { ...placeOf(map.step, map.task), subject: String(map.pid), facts };
     }),
 
-  describe: ({ pid, startedBy, local, remote, remoteMiB, totalMiB }) => ({
-    severity: 'warning',
-    message: `Process ${pid} runs on NUMA node ${local}, but ${remoteMiB} of its ${totalMiB} MiB are on node ${remote}.`,
-    fix: `migratepages ${pid} ${remote} ${local}   # next time: ${KEEP_LOCAL[startedBy](local)}`,
-    nextTime: KEEP_LOCAL[startedBy](local),
-    details: { pid, local: String(local), remote: String(remote), remoteMiB, totalMiB },
-  }),
+  describe(
+    { pid, startedBy, use, local, remote, remoteMiB, totalMiB },
+    { node: { topology }, memory },
+  ) {
+    const sizes = topology.numaNodes.flatMap(({ id, memoryMiB }) =>
+      local.has(id) ? [memoryMiB] : [],
+    );
+    const neighbours = memory.filter(({ cpus }) => local.contains(localMemory(topology, cpus)));
+    const { cause, why, fix } = adviseOnMemory({
+      startedBy,
+      local,
+      localMiB: sizes.includes(undefined) ? undefined : sum(sizes.map(Number)),
+      use,
+      ownMiB: totalMiB,
+      jobMiB: sum(neighbours.flatMap(({ mebibytes }) => [...mebibytes.values()])),
+      remoteMiB,
+    });
+    return {
+      severity: 'warning',
+      cause,
+      message: `Process ${pid} runs on ${named('NUMA node', local)}, but ${remoteMiB} of its ${totalMiB} MiB are on ${named('node', remote)}. ${why}`,
+      fix: cause === 'larger-than-node' ? fix : `migratepages ${pid} ${remote} ${local}`,
+      nextTime: fix,
+      details: { pid, local: String(local), remote: String(remote), remoteMiB, totalMiB },
+    };
+  },
 };

@@ -1,11 +1,10 @@
 import { sum } from '../../base/collections.ts';
 import { count } from '../../base/text.ts';
-import {
-  isRunning,
-  rowsOf,
-  type ObservedJob,
-  type ObservedTask,
-} from '../../jobs/model/observed.ts';
+import { isRunning, type ObservedTask } from '../../jobs/model/observed.ts';
+import { tasksOnNode } from '../../node/slurm/job-request.ts';
+import { adviseOnCrowd } from '../advice/oversubscribed.ts';
+import { newRequest } from '../advice/request.ts';
+import { asWorkers, whoAndWhen } from './workers.ts';
 import type { Detector } from './detector.ts';
 import { spins } from '../advice/runtimes.ts';
 
@@ -53,34 +52,29 @@ export const oversubscribed: Detector<Load> = {
     return [{ facts: { cpus, threads: Math.round(ready), processes: Math.max(1, busy.length) } }];
   },
 
-  describe(load, { job }) {
-    const { cause, fix } = explain(job, load);
+  describe(load, evidence) {
+    const { node, job, processes, terms } = evidence;
+    const workers = asWorkers(
+      evidence,
+      processes.filter(({ demand }) => demand >= 0.5),
+    );
+    const isTask = (task: ObservedTask) =>
+      isRunning(task) && task.localId !== undefined && !task.rank;
+    const { cause, why, fix } = adviseOnCrowd({
+      cpus: load.cpus,
+      nodeCpus: node.topology.online.size,
+      workers,
+      tasks: Math.max(1, ...job.steps.map(({ tasks }) => tasks.filter(isTask).length)),
+      askFor: (cpus, tasks) =>
+        terms && newRequest(terms, cpus, Math.max(tasks, tasksOnNode(terms.request))),
+    });
     return {
       severity: 'warning',
-      message: `${load.threads} threads are ready to run on ${count(load.cpus, 'CPU')}, so they wait for each other. ${cause}`,
+      cause,
+      message: `${load.threads} threads compete for the job's ${count(load.cpus, 'CPU')}. ${why}`,
       fix,
       details: { ...load },
+      ...whoAndWhen(evidence, workers),
     };
   },
 };
-
-function explain(job: ObservedJob, { cpus, processes, threads }: Load) {
-  const each = Math.round(threads / processes);
-  const fewer = `export OMP_NUM_THREADS=${Math.max(1, Math.floor(cpus / processes))}`;
-  if (each > 1 && processes < 2 * cpus) {
-    const cause = `Likely cause: ${each} threads times ${count(processes, 'worker')}.`;
-    return { cause, fix: `${fewer}   # or the program's own option for threads` };
-  }
-  const started = (task: ObservedTask) => isRunning(task) && task.localId !== undefined;
-  const tasks = Math.max(1, ...job.steps.map((step) => rowsOf(step).filter(started).length));
-  if (tasks > cpus) {
-    return {
-      cause: `Likely cause: ${tasks} tasks were overcommitted.`,
-      fix: `--ntasks-per-node=${tasks}   # and no --overcommit`,
-    };
-  }
-  return {
-    cause: `Likely cause: the job starts ${processes} workers.`,
-    fix: `--cpus-per-task=${Math.ceil(threads / tasks)}   # or start ${count(cpus, 'worker')}`,
-  };
-}

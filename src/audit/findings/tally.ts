@@ -17,7 +17,9 @@ export interface Tally {
   /** Those that are findings, each with the time and the cost that it adds. */
   readonly raised: readonly Finding[];
   /** What has added up towards the first finding. */
-  readonly pending: { readonly seconds: number; readonly lostCpuSeconds?: number | undefined };
+  readonly pending: Pick<Finding, 'lostCpuSeconds' | 'program' | 'since'> & {
+    readonly seconds: number;
+  };
 }
 
 export const NO_TALLY: Tally = { seen: [], raised: [], pending: { seconds: 0 } };
@@ -45,10 +47,10 @@ export function tally<Seen extends AccountEvidence>(
   }
   const total = joinFindings(before.pending, first);
   const earlier = sum(run.findings?.map((one) => (one.code === code && one.seconds) || 0) ?? []);
-  const { seconds: lasted = 0, lostCpuSeconds } = total;
+  const { seconds: lasted = 0, lostCpuSeconds, program, since } = total;
   return earlier + lasted >= TOLERANCE * detector.after(settings)
     ? { ...NO_TALLY, seen, raised: [total, ...others] }
-    : { seen, raised: [], pending: { seconds: lasted, lostCpuSeconds } };
+    : { seen, raised: [], pending: { seconds: lasted, lostCpuSeconds, program, since } };
 }
 
 /** In `seen`, `seconds` becomes how long each has been seen without a break. */

@@ -56,7 +56,7 @@ export function timelineRows(timeline: readonly Phase[]): string[][] {
 }
 
 /** As squeue prints a time. */
-function asTime(seconds: number): string {
+export function asTime(seconds: number): string {
   const whole = Math.round(seconds);
   const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
   const pad = (amount: number) => String(amount).padStart(2, '0');

@@ -1,6 +1,9 @@
 import type { Runs } from '../../jobs/runs/runs.ts';
 import type { Config } from '../../settings/config.ts';
-import { costOf } from './user-report.ts';
+import { withoutGaps } from '../../base/collections.ts';
+import { reportMode } from './mode.ts';
+import { costOf, toldToOwner } from './user-report.ts';
+import type { Finding } from '../../base/finding.ts';
 import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/problem.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
@@ -25,11 +28,14 @@ export class Notifier {
   /** After each audit. It does not wait for slurmctld. */
   notifyOne(): void {
     const { clock, runs, config, throttled, notifyJob } = this.parts;
-    const { notify, notify_after: seconds } = config().report;
+    const { report } = config();
+    const { notify, notify_after: seconds } = report;
+    // A site without rules may want these warnings, and no report at a job's end.
+    const settings = report.rules.length > 0 ? report : { ...report, default: 'findings' as const };
     if (!notify || clock.now() < this.#nextAt) return;
     for (const live of runs.live) {
       const {
-        job: { id, steps },
+        job: { id, steps, stderrIsData },
         run,
         told,
       } = live;
@@ -38,15 +44,29 @@ export class Notifier {
       const finding = live.holding.find(
         ({ code, severity }) => severity !== 'info' && !told.notified.includes(code),
       );
-      if (!script || script.wantsNoReport || !finding || !(age >= seconds)) continue;
+      if (!script || !finding || !(age >= seconds)) continue;
+      const {
+        user: SLURM_JOB_USER,
+        account: SLURM_JOB_ACCOUNT,
+        partition: SLURM_JOB_PARTITION,
+      } = run;
+      const names = withoutGaps({ SLURM_JOB_USER, SLURM_JOB_ACCOUNT, SLURM_JOB_PARTITION });
+      if (reportMode(settings, { ...script.reportVariables, ...names }, stderrIsData) === 'never') {
+        continue;
+      }
       this.#nextAt = clock.now() + EVERY_MS;
       live.told = { ...told, notified: [...told.notified, finding.code] };
       runs.save(live, { isNews: true });
-      const text = `affinityd: ${finding.code}${costOf(finding)}: ${finding.message} Fix: ${finding.fix}`;
+      const text = `affinityd: ${finding.code}${costOf(finding)}: ${toldToOwner(finding)} ${adviceIn(finding)}`;
       notifyJob(id, text).catch((error: unknown) => {
         throttled.write('warn', { job: id }, { cause: messageOf(error) }, 'cannot notify the job');
       });
       return;
     }
   }
+}
+
+function adviceIn({ fix, nextTime = fix }: Finding): string {
+  const advice = nextTime === fix ? `Fix: ${fix}` : `Fix: ${fix}\nNext time: ${nextTime}`;
+  return advice.replaceAll('\n', '\naffinityd:   ');
 }

@@ -14,9 +14,10 @@ import { readStatus } from '../../node/linux/procfs.ts';
 import type { LiveNode } from '../../node/live/live-node.ts';
 import { nodeOfBase } from '../../node/slurm/cgroup-layout.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
-import { REPORT_MODES, type Config } from '../../settings/config.ts';
+import type { Config } from '../../settings/config.ts';
 import type { Auditor } from '../auditor.ts';
 import { ignoredRequestFinding } from '../findings/request-ignored.ts';
+import { reportMode, summarisesAnyJob } from './mode.ts';
 import { Refusals, type Refused } from './refusals.ts';
 import { ALL_JOBS, ReportFlags } from './report-flags.ts';
 import { tell, untold } from './untold.ts';
@@ -62,7 +63,7 @@ export class Reporter {
     const withNews = runs.live.filter(
       (live) => live.job.base !== undefined && untold(live).length > 0,
     );
-    const all = config().report.default === 'always' ? [ALL_JOBS] : [];
+    const all = summarisesAnyJob(config().report) ? [ALL_JOBS] : [];
     this.#flags.keepOnly(
       new Set([...all, ...this.#refusals.jobs, ...withNews.map(({ job }) => job.id)]),
     );
@@ -167,7 +168,8 @@ export class Reporter {
       live.run = addFindings(live.run, news);
       logFindings(log, { uid: live.run.uid }, news, 'finding');
     }
-    const mode = modeIn(inScript?.report ?? variables.SLURM_AFFINITY_REPORT) ?? report.default;
+    const asked = inScript?.report === undefined ? {} : { SLURM_AFFINITY_REPORT: inScript.report };
+    const mode = reportMode(report, { ...variables, ...asked }, live.job.stderrIsData);
     if (mode === 'never') return [];
     const { findings, withSummary, told } = tell(live, mode === 'always');
     live.told = told;
@@ -183,8 +185,4 @@ export class Reporter {
     const number = (text = '') => (/^\d{1,9}$/.test(text) ? Number(text) : 0);
     return { host, nodeId: number(id), nodes: Math.max(number(nodes), number(id) + 1) };
   }
-}
-
-function modeIn(text = '') {
-  return REPORT_MODES.find((mode) => mode === text.trim().toLowerCase());
 }

@@ -1,9 +1,9 @@
 /** The few lines that a job's owner gets on its stderr. */
-import { count } from '../../base/text.ts';
+import { count, quote } from '../../base/text.ts';
 import type { Finding } from '../../base/finding.ts';
 import type { Run } from '../../jobs/model/run.ts';
 import { oneForEachCode } from '../../jobs/model/kept-findings.ts';
-import { partsOf, percent } from './account-parts.ts';
+import { asTime, partsOf, percent } from './account-parts.ts';
 
 /** The nodes of a job mostly have the same to say. The first says it all, and so many a line each. */
 const BRIEF_NODES = 32;
@@ -40,10 +40,19 @@ export function userReport(
   return [
     `${subject} ${heading}.${all.length === 0 ? ' No findings.' : ''}`,
     ...all.flatMap(({ finding, count: times }) => [
-      `${finding.code}${costOf(finding)}: ${finding.message}${times > 1 ? ` There were ${times - 1} more like it.` : ''}`,
-      `  Next time: ${finding.fix}`,
+      `${finding.code}${costOf(finding)}: ${toldToOwner(finding)}${times > 1 ? ` The same happened ${count(times - 1, 'more time')}.` : ''}`,
+      ...finding.fix
+        .split('\n')
+        .map((fix, line) => `  ${line === 0 ? 'Next time:' : '      and:'} ${fix}`),
     ]),
   ];
+}
+
+/** Its message, with the program and the time where they are known. */
+export function toldToOwner({ message, program, since }: Finding): string {
+  const when = since === undefined || since < 1 ? '' : ` from ${asTime(since)} into the job`;
+  if (program === undefined) return when === '' ? message : `${message} That was${when}.`;
+  return `${message} The program was ${quote(program)}${when && `,${when}`}.`;
 }
 
 /** A typo is the same on every node. Of any other refusal, each node gives its own reason. */
@@ -58,6 +67,7 @@ export function refusalLines(message: string, isTypo: boolean, place: Place): st
 export function usageOf({ usage }: Pick<Run, 'usage'>): string {
   if (!usage) return 'was not measured';
   const { allocatedCpuSeconds: allocated, usedCpuSeconds: used } = usage;
+  if (allocated < 1) return 'was too short to be measured';
   if (used === undefined) return `held ${cpuTime(allocated)}`;
   const own = `used ${percent(Math.min(1, used / Math.max(allocated, 0.001)))} of its ${cpuTime(allocated)}`;
   // Idle time is what one expects the rest to be.
@@ -74,7 +84,7 @@ export function usageOf({ usage }: Pick<Run, 'usage'>): string {
 export function costOf({ seconds, lostCpuSeconds }: Finding): string {
   const parts = [
     seconds === undefined ? [] : duration(seconds),
-    lostCpuSeconds === undefined ? [] : `${cpuTime(lostCpuSeconds)} lost`,
+    lostCpuSeconds === undefined || lostCpuSeconds < 0.5 ? [] : `${cpuTime(lostCpuSeconds)} lost`,
   ].flat();
   return parts.length === 0 ? '' : ` (${parts.join(', ')})`;
 }

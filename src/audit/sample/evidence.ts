@@ -5,6 +5,7 @@ import type { NodeView } from '../../node/live/live-node.ts';
 import type { Config } from '../../settings/config.ts';
 import type { Booking } from '../account/account.ts';
 import type { Holding } from '../account/holding.ts';
+import type { Terms } from '../advice/request.ts';
 import type { MemoryMap } from './memory-maps.ts';
 import type { BusyProcess, ThreadSample } from './threads.ts';
 import type { Outsider } from './outsiders.ts';
@@ -27,6 +28,8 @@ export interface AccountEvidence {
   readonly run: Run;
   /** These two are undefined where the job's CPUs are unknown, and outside Slurm. */
   readonly holding: Holding | undefined;
+  /** What it asked for and could ask for, where its variables tell. */
+  readonly terms: Terms | undefined;
   /** What this audit has added to the account. */
   readonly booking: Booking | undefined;
   /** At the last sample of its threads, the busiest first. */

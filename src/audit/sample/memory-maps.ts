@@ -1,5 +1,7 @@
+import { sum } from '../../base/collections.ts';
+import type { MemoryUse } from '../advice/memory.ts';
 import { cpusOfGroups, type ObservedJob, type ObservedTask } from '../../jobs/model/observed.ts';
-import type { CpuSet, NumaId } from '../../node/ids/ids.ts';
+import type { CpuSet, NumaId, NumaSet } from '../../node/ids/ids.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { listThreads, readStatus } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
@@ -27,6 +29,8 @@ export interface MemoryMap extends Omit<Candidate, 'tid'> {
   readonly pid: number;
   readonly cpus: CpuSet;
   readonly mebibytes: ReadonlyMap<NumaId, number>;
+  /** Of the NUMA nodes of its CPUs, where the kernel tells. */
+  readonly use: MemoryUse | undefined;
 }
 
 /**
@@ -79,9 +83,20 @@ export class MemoryMaps {
     else if (this.slowReads.isFree(uid)) {
       seen.add(pid);
       const mebibytes = parseNumaMaps(await this.slowReads.read(uid, pid, 'numa_maps'));
-      this.#maps.set(pid, { ...place, pid, cpus, mebibytes });
+      const use = await readMemoryUse(this.kernel, localMemory(topology, cpus));
+      this.#maps.set(pid, { ...place, pid, cpus, mebibytes, use });
     }
   }
+}
+
+async function readMemoryUse(kernel: Kernel, { ids }: NumaSet): Promise<MemoryUse | undefined> {
+  const texts = await kernel.readInBackground(
+    ids.map((id) => `/sys/devices/system/node/node${id}/meminfo`),
+  );
+  const mebibytes = (field: RegExp) =>
+    sum([...texts.join().matchAll(field)].map(([, kibibytes]) => Number(kibibytes))) / 1024;
+  if (texts.includes('')) return undefined;
+  return { free: mebibytes(/MemFree: +(\d+)/g), fileCache: mebibytes(/ctive\(file\): +(\d+)/g) };
 }
 
 /** No memory is remote from such CPUs. */

@@ -57,6 +57,7 @@ export class Meter {
       usedCpuSeconds,
       cpus: String(cpus),
       idleCpuSeconds: idle.length === cpus.size ? sum(idle) : undefined,
+      ioWaitSeconds: sum(cpus.ids.map((cpu) => times.get(cpu)?.ioWait ?? 0)),
       isSuspended: isSuspended(cgroups, job),
     };
   }

@@ -6,6 +6,7 @@ import type { LiveRun } from '../../jobs/runs/runs.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
+import type { JobRequest } from '../../node/slurm/job-request.ts';
 import type { Config } from '../../settings/config.ts';
 import { book, othersTime, type Booking, type Waiting } from '../account/account.ts';
 import { holdingOf, isInteractive, withGpusInUse, type Holding } from '../account/holding.ts';
@@ -49,6 +50,8 @@ export class Sampler {
   processes: readonly BusyProcess[] = [];
   intrusions: readonly Intrusion[] = [];
   holding: Holding | undefined;
+  /** It outlives the task that told of it. */
+  request: JobRequest | undefined;
   /** Undefined before the first. */
   threads: ThreadSample | undefined;
   readonly #threads: ThreadSampler;
@@ -88,6 +91,7 @@ export class Sampler {
     const cpus = job.base === undefined ? undefined : allocatedCpus(job);
     this.holding = cpus && !cpus.isEmpty ? holdingOf(node, job, cpus) : undefined;
     this.#isInteractive = isInteractive(job);
+    this.request = requestOf(job) ?? this.request;
     this.#sampledAt = this.kernel.clock.now();
     // Over a shorter time, the kernel's counts are too coarse.
     if (this.threads && at - this.#threads.at < Math.min(0.5, this.settings().interval / 4)) {
@@ -157,4 +161,9 @@ export class Sampler {
   #after(audits: number): number {
     return this.kernel.clock.now() + 1000 * (audits + 0.5) * this.settings().interval;
   }
+}
+
+/** Only the batch script has the job's own variables. Those of srun's tasks tell of their step. */
+function requestOf({ steps }: ObservedJob): JobRequest | undefined {
+  return steps.find(({ name }) => name === 'batch')?.tasks.find((task) => task.request)?.request;
 }

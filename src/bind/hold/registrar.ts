@@ -1,4 +1,5 @@
 import { labelsIn } from '../../jobs/model/labels.ts';
+import { isStderrData } from '../../jobs/model/output-file.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { AbstractCpu, CpuSet } from '../../node/ids/ids.ts';
 import { unlessGone } from '../../base/files.ts';
@@ -69,6 +70,7 @@ export class Registrar {
       uid,
       gpus,
       labels,
+      stderrIsData: request.env && isStderrData(request.env),
       cpus: cpus?.toString(),
     });
     if (step) {

@@ -70,6 +70,7 @@ function describeStep({ name, running, cpus, tasks }: StepReport, width: number)
     task.source === 'slurm' ? "observe (Slurm's)" : (task.hold ?? '-'),
     printable(task.name),
   ]);
+  const ranks = tasks.flatMap(({ rank }) => rank ?? []);
   const reasons = new Set(tasks.flatMap((task) => task.whyNotFenced ?? []));
   return [
     '',
@@ -77,6 +78,9 @@ function describeStep({ name, running, cpus, tasks }: StepReport, width: number)
     ...table([['task', 'pid', 'intended', 'actual', 'threads', 'hold', 'name'], ...rows]).map(
       (line) => `  ${line}`,
     ),
+    ...(new Set(ranks).size < ranks.length
+      ? ['  Ranks with the same number were started by different launchers.']
+      : []),
     ...[...reasons].flatMap((reason) => wrap(`Not fenced, as ${reason}.`, width, '  ')),
     ...describeNotes(tasks).flatMap((line) => wrap(printable(line), width, '  ')),
   ];

@@ -8,13 +8,23 @@ export async function run(options: OutputOptions): Promise<void> {
   const { jobs: running } = await askDaemon<{ jobs: Run[] }>('GET', '/v1/jobs');
   const { jobs: ended } = await askDaemon<{ jobs: Run[] }>('GET', '/v1/history');
   const jobs = [...running, ...ended].map((job) => ({ ...job, steps: undefined }));
-  const heading = ['job', 'user', 'ended', 'machine', 'used', 'lost', 'findings'];
+  const heading = ['job', 'user', 'state', 'CPUs', 'used', 'lost', 'findings'];
   show(options, { jobs }, () =>
     jobs.length === 0 ? ['No jobs.'] : table([heading, ...jobs.map(rowOf)]),
   );
 }
 
-function rowOf({ id, squeueId, user, uid, endedAt, cpus, usage, findings = [] }: Run): string[] {
+function rowOf({
+  id,
+  squeueId,
+  user,
+  uid,
+  endedAt,
+  suspended,
+  cpus,
+  usage,
+  findings = [],
+}: Run): string[] {
   const {
     allocatedCpuSeconds: allocated = 0,
     usedCpuSeconds: used,
@@ -23,7 +33,11 @@ function rowOf({ id, squeueId, user, uid, endedAt, cpus, usage, findings = [] }:
   return [
     squeueId ?? id,
     printable(user ?? String(uid ?? '-')),
-    endedAt?.replace(/\.\d+/, '') ?? 'running',
+    endedAt === undefined
+      ? suspended
+        ? 'suspended'
+        : 'running'
+      : `ended ${endedAt.replace(/\.\d+/, '')}`,
     cpus ?? 'unknown',
     used === undefined || allocated === 0
       ? '-'

@@ -42,12 +42,14 @@ function lostIn(findings: readonly Finding[]): number {
 
 /** One trouble, seen in two stretches of time. The later has the last word on it. */
 export function joinFindings(
-  earlier: Pick<Finding, 'seconds' | 'lostCpuSeconds'> | undefined,
+  earlier: Pick<Finding, 'seconds' | 'lostCpuSeconds' | 'program' | 'since'> | undefined,
   later: Finding,
 ): Finding {
   const add = (a?: number, b?: number) => (a === undefined ? b : a + (b ?? 0));
+  const isSame = (earlier?.program ?? later.program) === later.program;
   return {
     ...later,
+    since: (isSame ? earlier?.since : undefined) ?? later.since,
     seconds: add(earlier?.seconds, later.seconds),
     lostCpuSeconds: add(earlier?.lostCpuSeconds, later.lostCpuSeconds),
   };
@@ -69,7 +71,16 @@ export function oneForEachCode(
 /** Adds what `raised` have lasted and cost. Of `news`, those that find no room are counted. */
 export function addFindings(run: Run, raised: readonly Finding[], news = raised): Run {
   const all = new Map<string, Finding>(run.findings?.map((one) => [keyOf(one), one]));
-  for (const one of raised) all.set(keyOf(one), joinFindings(all.get(keyOf(one)), one));
+  for (const one of raised) {
+    const known = all.get(keyOf(one));
+    // The first cause that is traced stays. As a program winds down, it would give other advice.
+    const isTraced = known?.program !== undefined && known.cause !== 'unknown';
+    const { seconds, lostCpuSeconds } = one;
+    all.set(
+      keyOf(one),
+      joinFindings(known, isTraced ? { ...known, seconds, lostCpuSeconds } : one),
+    );
+  }
   const { kept, dropped } = keepGravest([...all.values()]);
   const droppedFindings = (run.droppedFindings ?? 0) + Math.min(dropped, news.length);
   return { ...run, findings: kept, droppedFindings: droppedFindings || undefined };

@@ -2,6 +2,8 @@ import type { Intent } from '../../planner/intent.ts';
 import { sum } from '../../base/collections.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, NumaSet } from '../../node/ids/ids.ts';
+import type { JobRequest } from '../../node/slurm/job-request.ts';
+import type { Environment } from '../../node/slurm/task-environment.ts';
 import type { RankNumber } from '../../node/slurm/rank.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
 import type { Labels } from './labels.ts';
@@ -35,8 +37,9 @@ export interface ObservedTask {
   /** These come from its variables. */
   readonly labels?: Labels | undefined;
   readonly hasTerminal?: boolean | undefined;
-  readonly pinsOpenMp?: boolean | undefined;
-  readonly wantsNoReport?: boolean | undefined;
+  readonly request?: JobRequest | undefined;
+  /** Those that decide whether its job gets a report. */
+  readonly reportVariables?: Environment | undefined;
   /** How often its job has been requeued. */
   readonly restarts?: number | undefined;
   /** Empty once it has exited. */
@@ -73,6 +76,7 @@ export interface ObservedJob extends Allocation {
   /** As the Prolog registered them. */
   readonly labels?: Labels | undefined;
   readonly gpus?: readonly Gpu[] | undefined;
+  readonly stderrIsData?: boolean | undefined;
   readonly steps: readonly ObservedStep[];
 }
 

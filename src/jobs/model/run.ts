@@ -20,6 +20,8 @@ export const FindingSchema = Type.Object({
     Type.String({ description: 'For the next run, where fix acts on this one' }),
   ),
   seconds: Type.Optional(Type.Number({ description: 'How long it has held' })),
+  program: Type.Optional(Type.String({ description: "Only for the job's owner and root" })),
+  since: Type.Optional(Type.Number({ description: 'Seconds into the job, for the same readers' })),
   lostCpuSeconds: Type.Optional(Type.Number({ description: 'Absent where it cannot be priced' })),
   details: Details,
   forRoot: Type.Optional(

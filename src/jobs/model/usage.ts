@@ -61,6 +61,7 @@ export const CountersSchema = Type.Object({
   usedCpuSeconds: Type.Optional(Type.Number()),
   /** Of its CPUs, since the boot. */
   idleCpuSeconds: Type.Optional(Type.Number()),
+  ioWaitSeconds: Type.Optional(Type.Number()),
   cpus: Type.Optional(Type.String()),
   /** Of the threads that it had when they were last sampled. */
   waitedSeconds: Type.Optional(Type.Number()),

@@ -30,9 +30,10 @@ export function asSeenBy(viewer: Viewer, run: Run): Run {
   };
 }
 
-/** Only root learns whose process disturbed a job. */
+/** Only root learns whose process disturbed a job, and monitoring never which program it ran. */
 export function findingFor(viewer: Viewer, { forRoot, ...finding }: Finding): Finding {
-  if (!forRoot || viewer === 'monitoring' || viewer.uid !== 0) return finding;
+  if (viewer === 'monitoring') return { ...finding, program: undefined, since: undefined };
+  if (!forRoot || viewer.uid !== 0) return finding;
   const message = [finding.message, forRoot.message ?? []].flat().join(' ');
   return {
     ...finding,

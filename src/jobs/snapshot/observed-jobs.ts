@@ -83,7 +83,13 @@ export class ObservedJobs {
         unboundRanks,
       });
     }
-    const { uid: registeredUid, cpus: registered, gpus: indices, labels } = allocations.of(folder);
+    const {
+      uid: registeredUid,
+      cpus: registered,
+      gpus: indices,
+      labels,
+      stderrIsData,
+    } = allocations.of(folder);
     const gpus = indices ? gpusAt(node, indices).filter((gpu) => gpu !== undefined) : undefined;
     const uidInPath = /^\/uid_(\d+)\//.exec(key.slice(base.length))?.[1];
     const uid = registeredUid ?? (uidInPath === undefined ? ownerOf(steps) : Number(uidInPath));
@@ -98,6 +104,7 @@ export class ObservedJobs {
       registered,
       gpus,
       labels,
+      stderrIsData,
       steps,
     });
   }

@@ -1,5 +1,5 @@
-import { groupBy } from '../../base/collections.ts';
 import { countDropped } from '../../base/dropped.ts';
+import { groupBy, withoutGaps } from '../../base/collections.ts';
 import { labelsClaimedIn } from '../model/labels.ts';
 import type { ObservedTask } from '../model/observed.ts';
 import { isLauncher } from '../../node/slurm/launchers.ts';
@@ -7,6 +7,7 @@ import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import { readStatus } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
+import { requestIn } from '../../node/slurm/job-request.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
 import { GPU_VARIABLES } from '../../node/slurm/task-gpus.ts';
 import { parseStat } from '../../node/linux/cpu-time.ts';
@@ -26,7 +27,7 @@ export interface Details {
   /** Where we or Slurm bound it at its launch. */
   readonly exportedCpus?: CpuSet | undefined;
   readonly slurmCpus?: CpuSet | undefined;
-  readonly traits?: Pick<ObservedTask, 'labels' | 'hasTerminal' | 'pinsOpenMp' | 'wantsNoReport'>;
+  readonly traits?: Pick<ObservedTask, 'labels' | 'hasTerminal' | 'request' | 'reportVariables'>;
   /** Undefined where it has none. */
   readonly gpuVariables?: Environment | undefined;
 }
@@ -109,12 +110,12 @@ function factsIn(
   const slurmCpus = launches ? undefined : onNode(environment.slurmBinding(localId));
   const restarts =
     Number(/^[1-9]\d{0,5}$/.exec(variables.SLURM_RESTART_COUNT ?? '')?.[0]) || undefined;
-  const { OMP_PROC_BIND: pins = variables.OMP_PLACES ?? 'false' } = variables;
+  const { SLURM_AFFINITY_REPORT, SLURM_JOB_QOS } = variables;
   const traits = {
     labels: labelsClaimedIn(variables),
     hasTerminal,
-    pinsOpenMp: !/^(false)?$/i.test(pins),
-    wantsNoReport: variables.SLURM_AFFINITY_REPORT === 'never',
+    request: requestIn(variables),
+    reportVariables: withoutGaps({ SLURM_AFFINITY_REPORT, SLURM_JOB_QOS }),
   };
   return { localId, cpusPerTask, restarts, traits, exportedCpus, slurmCpus, gpuVariables };
 }

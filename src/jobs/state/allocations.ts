@@ -23,6 +23,7 @@ const Stored = Type.Object({
   /** Slurm's indices. */
   gpus: Type.Optional(Type.String()),
   labels: Type.Optional(LabelsSchema),
+  stderrIsData: Type.Optional(Type.Boolean()),
   /** Milliseconds since 1970. */
   registeredAt: Type.Optional(Type.Number()),
   /** The job's cgroup and its inode, once that has been seen. */
@@ -50,6 +51,7 @@ export interface RegisteredAllocation {
   readonly cpus: CpuSet | undefined;
   readonly gpus: string | undefined;
   readonly labels: Labels | undefined;
+  readonly stderrIsData: boolean | undefined;
 }
 
 /** What root has told us of jobs and steps. Each entry ends with that run of its job. */
@@ -91,6 +93,7 @@ export class Allocations {
       uid: entries.findLast((entry) => entry.uid !== undefined)?.uid,
       gpus: entries.findLast((entry) => entry.gpus !== undefined)?.gpus,
       labels: entries.findLast((entry) => entry.labels !== undefined)?.labels,
+      stderrIsData: entries.findLast((entry) => entry.stderrIsData !== undefined)?.stderrIsData,
       cpus: cpus === undefined ? undefined : IdSet.parse(cpus),
     };
   }

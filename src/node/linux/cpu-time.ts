@@ -56,6 +56,8 @@ export function readThreadTimes(kernel: Kernel, tids: readonly number[]) {
 /** Seconds since the boot. `stolen` is what a hypervisor gave to others. */
 export interface CpuTime {
   readonly idle: number;
+  /** The part of `idle` in which a thread that last ran there waited for I/O. */
+  readonly ioWait: number;
   readonly interrupts: number;
   readonly stolen: number;
 }
@@ -68,7 +70,7 @@ export async function readCpuTimes(kernel: Kernel): Promise<Map<MachineCpu, CpuT
       const [idle = 0, iowait = 0, irq = 0, softirq = 0, stolen = 0] = seconds;
       return [
         Number(cpu) as MachineCpu,
-        { idle: idle + iowait, interrupts: irq + softirq, stolen },
+        { idle: idle + iowait, ioWait: iowait, interrupts: irq + softirq, stolen },
       ];
     }),
   );

@@ -14,7 +14,7 @@ export const OF_PROGRAMS = [
 
 const OF_BOTH = [
   names('SLURM_AFFINITY_BIND', 'SLURM_STEP_ID', 'SLURM_LOCALID', 'SLURM_NODEID', 'SLURMD_NODENAME'),
-  names('SLURM_JOB_USER', 'SLURM_JOB_ACCOUNT', 'SLURM_JOB_PARTITION'),
+  names('SLURM_JOB_USER', 'SLURM_JOB_ACCOUNT', 'SLURM_JOB_PARTITION', 'SLURM_JOB_QOS'),
 ].flat();
 
 /** What the hook and the plugin send with a task. */
@@ -24,7 +24,8 @@ export const OF_TASKS = [
   names('SLURM_GTIDS', 'SLURM_STEP_NUM_TASKS', 'SLURM_STEP_NUM_NODES', 'SLURM_CPUS_PER_TASK'),
   names('SLURM_THREADS_PER_CORE', 'SLURM_NTASKS_PER_CORE', 'SLURM_NTASKS_PER_SOCKET'),
   names('SLURM_CPU_BIND_TYPE', 'SLURM_CPU_BIND_LIST', 'SLURM_CPU_BIND_VERBOSE'),
-  names('AFFINITY_ASKED_OF_SLURM', 'SLURM_MEM_BIND_TYPE', 'SLURM_DISTRIBUTION', 'SLURM_JOB_QOS'),
+  names('AFFINITY_ASKED_OF_SLURM', 'SLURM_MEM_BIND_TYPE', 'SLURM_DISTRIBUTION'),
+  names('NCCL_IGNORE_CPU_AFFINITY', 'ACCELERATE_CPU_AFFINITY', 'SGLANG_SET_CPU_AFFINITY'),
   names('SLURM_EXTERNAL_LAUNCHER', 'OMPI_TOOL_NAME', 'SLURMD_TRES_BIND', 'AFFINITY_GPU_FILES'),
 ].flat();
 
@@ -43,6 +44,7 @@ export const OF_JOBS = [
   OF_BOTH,
   names('SLURM_ARRAY_JOB_ID', 'SLURM_ARRAY_TASK_ID', 'SLURM_HET_JOB_ID', 'SLURM_HET_JOB_OFFSET'),
   names('SLURM_HET_SIZE', 'SLURM_JOB_NUM_NODES', 'SLURM_AFFINITY_REPORT'),
+  names('SLURM_JOB_STDOUT', 'SLURM_JOB_STDERR', 'AFFINITY_STDERR'),
 ].flat();
 
 /** What no client sends, and the daemon reads from a running process. */
@@ -54,6 +56,8 @@ const OF_PROCESSES = [
   names('PRTE_MCA_hwloc_default_binding_policy', 'PRTE_MCA_rmaps_default_mapping_policy'),
   names('PRTE_MCA_hwloc_base_binding_policy', 'PRTE_MCA_rmaps_base_mapping_policy'),
   names('HYDRA_BINDING'),
+  names('SLURM_NTASKS', 'SLURM_NTASKS_PER_NODE', 'SLURM_CPUS_ON_NODE', 'SLURM_CPUS_PER_GPU'),
+  names('SLURM_MEM_PER_CPU', 'SLURM_MEM_PER_NODE'),
 ].flat();
 
 export const VARIABLES = new Set([OF_TASKS, OF_RANKS, OF_JOBS, OF_PROCESSES].flat());

@@ -16,6 +16,7 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { LiveNode } from '../../node/live/live-node.ts';
 import type { Config } from '../../settings/config.ts';
+import { termsOf } from './partition-terms.ts';
 
 const NO_REPAIRS: Repairs = { count: 0, obstacles: new Map(), isSettled: true };
 
@@ -44,6 +45,7 @@ export function scheduleAudits(parts: Parts) {
   const auditor = new Auditor({
     ...parts,
     settings: () => config().audit,
+    termsOf,
     hold: async ({ cgroups }, job) =>
       config().binding.dry_run ? NO_REPAIRS : repairer.hold(cgroups, job),
   });
