@@ -14,6 +14,7 @@ export default defineConfig({
           name: 'main',
           include: ['test/**/*.test.js'],
           exclude: [
+            'test/apps/**',
             'test/lab/**',
             'test/node/real-gpu.test.js',
             'test/release/**',
@@ -32,6 +33,16 @@ export default defineConfig({
           testTimeout: MINUTE,
           hookTimeout: MINUTE,
           expect: { requireAssertions: true, poll: { timeout: 15_000 } },
+        },
+      },
+      {
+        test: {
+          name: 'apps',
+          include: ['test/apps/*.test.js'],
+          // Each job has both of its cores to itself.
+          fileParallelism: false,
+          testTimeout: 2 * MINUTE,
+          expect: { requireAssertions: true },
         },
       },
       { test: { name: 'gpu', include: ['test/node/real-gpu.test.js'], testTimeout: MINUTE } },

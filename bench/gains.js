@@ -1,56 +1,57 @@
-// What a user gains on real cores by following the advice of a finding.
-import { execFileSync } from 'node:child_process';
-import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
-import { setTimeout as delay } from 'node:timers/promises';
+// What each mistake of test/apps costs, and how much of that the printed fix wins back.
+import { readFileSync } from 'node:fs';
+import { follow } from '../test/apps/follow.js';
+import { HEALTHY } from '../test/apps/healthy.js';
+import { isInstalled, Jobs, settingsFor } from '../test/apps/jobs.js';
+import { MISTAKES } from '../test/apps/mistakes.js';
 import { skip } from './report.js';
-import { CPU, PROJECT } from './rig.js';
+import { CPU, median } from './rig.js';
 
-/** Long enough for either finding. */
-const SECONDS = 30;
-const CPUS = availableParallelism();
-
-const CASES = {
-  'pile-up': {
-    mistake: `export OMP_NUM_THREADS=${CPUS} GOMP_CPU_AFFINITY=${CPU}`,
-    workers: 1,
-    advice: /unset .*/,
-  },
-  oversubscribed: {
-    mistake: 'export OMP_NUM_THREADS=32',
-    workers: CPUS,
-    advice: /export \S+/,
-  },
-};
+/** GAINS is a pattern for the names of the mistakes to run. */
+const { GAINS = '', ROUNDS = 3 } = process.env;
+/** A mistake that leaves more of the speed than this is only named. */
+const HARMLESS = 0.8;
+const GOAL = 0.9;
 
 export async function gains([rig]) {
-  if (!rig.cgroups || CPUS < 2) return skip('Gains', 'it takes root and two CPUs');
-  const solver = rig.program('solver');
-  execFileSync('cc', ['-O1', '-fopenmp', '-o', solver, join(PROJECT, 'scripts/solver.c')]);
-  await rig.startDaemon();
-
-  async function run(workers, ...lines) {
-    const { join: enter, jobPath } = rig.cgroups.task({ job: 5 });
-    const script = [enter, ...lines, `${solver} ${SECONDS} & `.repeat(workers), 'wait'].join('\n');
-    const output = text(rig.start('/bin/sh', ['-c', script]).stdout);
-    await delay((SECONDS - 1) * 1000);
-    const { findings } = JSON.parse(await rig.fetch('/v1/findings'));
-    const rates = (await output).trim().split('\n').map(parseFloat);
-    await rig.cgroups.remove(jobPath);
-    return { findings, rate: rates.reduce((sum, rate) => sum + rate) };
+  const hasNext = new RegExp(`Cpus_allowed_list:\t${CPU}-`).test(
+    readFileSync('/proc/self/status', 'utf8'),
+  );
+  if (!rig.cgroups || !hasNext) return skip('Gains', 'it takes root and two neighbouring CPUs');
+  const jobs = new Jobs([CPU, String(Number(CPU) + 1)]);
+  const get = async (path) => JSON.parse(await rig.fetch(path));
+  async function run(job) {
+    const outcome = await jobs.run({ cgroups: rig.cgroups, socket: rig.socket, get }, job);
+    if (outcome.result !== job.result) throw new Error(`a job failed:\n${outcome.output}`);
+    return outcome;
   }
-
-  for (const [code, { mistake, workers, advice }] of Object.entries(CASES)) {
-    const before = await run(workers, mistake);
-    const finding = before.findings.find((one) => one.code === code);
-    if (!finding) throw new Error(`the daemon did not find the ${code}`);
-    const [fix] = advice.exec(finding.fix);
-    const after = await run(workers, mistake, fix);
-    if (after.findings.some((one) => one.code === code)) throw new Error(`${fix} did not help`);
-    const rates = [before, after].map(({ rate }) => rate.toFixed(1)).join(' and then ');
-    console.log(
-      `${code}: ${rates} steps a second, ${(after.rate / before.rate).toFixed(2)}x, by ${fix}`,
-    );
+  try {
+    for (const job of MISTAKES.filter(({ name, byHand }) => byHand && name.match(GAINS))) {
+      if (isInstalled(job)) {
+        await rig.startDaemon(settingsFor(job));
+        console.log(await measure(job, run));
+      } else skip(job.name, 'test/apps/install has not installed its program');
+    }
+  } finally {
+    jobs.close();
   }
+}
+
+/** The three versions of the job take turns, so that all meet the same noise. */
+async function measure(job, run) {
+  const byHand = HEALTHY.find(({ name }) => name === job.byHand);
+  const rounds = [];
+  while (rounds.length < ROUNDS) {
+    const { rate, findings } = await run(job);
+    if (findings.length === 0) throw new Error(`the daemon found nothing in "${job.name}"`);
+    const fixed = await run(follow(job, findings[0].fix));
+    const best = await run(byHand);
+    rounds.push([rate / best.rate, fixed.rate / best.rate]);
+  }
+  const [before, after] = [0, 1].map((at) => median(rounds.map((round) => round[at])));
+  const percent = (share) => `${Math.round(100 * share)}%`.padStart(5);
+  const name = job.name.padEnd(72);
+  if (before > HARMLESS) return `${name} ${percent(before)} of the speed by hand`;
+  const verdict = `goal ${percent(GOAL).trim()}${after >= GOAL ? '' : ', MISSED'}`;
+  return `${name} ${percent(before)} of the speed by hand, ${percent(after)} after our fix  ${verdict}`;
 }
