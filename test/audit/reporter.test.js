@@ -50,6 +50,15 @@ describe("at a job's end", () => {
     ]);
   });
 
+  test('nothing is added to a file of data, and the finding stays with the job', async () => {
+    const node = await site();
+    const script = await piledUp(node, { step: 'batch' });
+    expect(await node.endTask(script, { AFFINITY_STDERR: '/home/alice/result.json' })).toEqual([]);
+    node.endJob();
+    await node.pass(3);
+    expect((await node.job()).findings).toMatchObject([{ code: 'pile-up' }]);
+  });
+
   test('of a step of many tasks only the last speaks, even across a restart', async () => {
     const node = await site();
     const tasks = range(64).map((task) => node.spawnTask({ task: task + 1, jobCpus: '0-3' }));
