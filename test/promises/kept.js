@@ -2,7 +2,9 @@ import { expect } from 'vitest';
 
 /** Sentences may be reworded, and these numbers differ from run to run. */
 const FREE = new Set(
-  'message fix detail title reason arithmetic notes version endedAt pid inventory'.split(' '),
+  'message fix nextTime detail title reason arithmetic notes version endedAt pid inventory'.split(
+    ' ',
+  ),
 );
 
 function typeOf(value) {
