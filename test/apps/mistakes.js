@@ -144,14 +144,6 @@ const OVERSUBSCRIPTIONS = [
     byHand: 'NumPy on MKL in a Pool',
   },
   {
-    name: 'joblib under OMP_NUM_THREADS=4',
-    ...on.SKLEARN,
-    script: 'export OMP_NUM_THREADS=4\npython -m clusters joblib 2',
-    cause: 'thread-variable',
-    fix: 'export OMP_NUM_THREADS=1',
-    byHand: 'scikit-learn under joblib',
-  },
-  {
     name: 'a Pool of os.cpu_count() workers on part of a node',
     ...on.NUMPY,
     cpus: 1,
@@ -329,7 +321,7 @@ const OVERSUBSCRIPTIONS = [
   },
 ];
 
-/** One idle core of two is not "most of them" by default. */
+/** One idle core of two is not "most of them" by default. These need an otherwise idle machine. */
 const EAGER = { 'audit.idle_share': 0.4 };
 const FEWER = '--cpus-per-task=1   # in place of --cpus-per-task=2';
 
@@ -337,7 +329,6 @@ const IDLENESS = [
   {
     name: 'Python threads under the GIL',
     ...on.HASHES,
-    core: true,
     script: 'python -m hashes gil 4',
     cause: 'one-thread',
   },

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { adviseOnMemory } from '../../src/audit/advice/memory.ts';
 import { CAUSES } from '../../src/audit/advice/advice.ts';
+import { causeOfIdling } from '../../src/audit/advice/idle-cores.ts';
 import { newRequest } from '../../src/audit/advice/request.ts';
 import { adviseOnThreads } from '../../src/audit/advice/threads.ts';
 import { reportMode } from '../../src/audit/report/mode.ts';
@@ -93,6 +94,21 @@ describe('idle cores', () => {
       fix,
       program: 'serial',
     });
+  });
+
+  test.for([
+    [{ hasRunSteps: false }, 'node-unused'],
+    [{ busyCores: 0.01, ioWaitCpus: 0.9 }, 'io-wait'],
+    [{ busyCores: 0.01 }, 'nothing-ran'],
+    [{ busyCores: 2.5 }, 'unknown'],
+  ])('%o is %s', ([seen, cause]) => {
+    const usual = {
+      holding: { cpus: 8, cores: 8 },
+      hasRunSteps: true,
+      busyCores: 0,
+      ioWaitCpus: 0,
+    };
+    expect(causeOfIdling({ ...usual, ...seen })).toBe(cause);
   });
 
   test("an mpirun's sleeping ranks each keep a task, also after the script has ended", async () => {

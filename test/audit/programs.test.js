@@ -55,6 +55,18 @@ describe('reading a program', () => {
     expect(reads).toHaveLength(6);
   });
 
+  test('sees a library that is loaded late, however often it was read before', async () => {
+    const { kernel, read } = setUp();
+    const pid = kernel.spawn({ uid: 7 });
+    for (let more = 0; more < 8; more++) {
+      kernel.startThread(pid);
+      await read(pid);
+    }
+    kernel.process(pid).maps = mapped('libgomp.so.1');
+    await kernel.clock.advance(1000);
+    expect((await read(pid)).libraries).toEqual(['libgomp.so.1']);
+  });
+
   test('gives what it knows while a read hangs', async () => {
     const { kernel, read } = setUp();
     const pid = kernel.spawn({ uid: 7, name: 'first' });

@@ -57,7 +57,7 @@ function adviseOnWorkers(
     const from = runtime.workers?.map((knob) => settingOf(knob, source)).find(Boolean);
     // A launcher's number is for all of its nodes.
     if (!from || from.size <= room || (runtime.startsRanks && from.size !== processes)) continue;
-    const why = `The option ${written(from)} starts more ${runtime.startsRanks ? 'ranks' : 'workers'} than that.`;
+    const why = `The option ${written(from)} starts more ${runtime.startsRanks ? 'ranks' : 'workers'} than there are CPUs.`;
     // Fewer ranks would be another computation, so they get more CPUs where they can.
     const larger = runtime.startsRanks
       ? askFor(processes, runtime.startsRanks === 'as-tasks' ? processes : 1)

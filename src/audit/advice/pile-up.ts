@@ -103,7 +103,7 @@ function ofOpenMpi(
   const advice =
     launchers > 1
       ? {
-          why: `${launchers} mpiruns each bound their ranks to the same CPUs.`,
+          why: `Each of ${launchers} mpiruns bound its ranks to the same CPUs.`,
           fix: 'export SLURM_AFFINITY_BIND=auto,ranks',
         }
       : {

@@ -11,12 +11,13 @@ const VARIABLES = new Set([...RUNTIME_VARIABLES, '_', 'AFFINITY_EXPORTED']);
 
 const MAX_WORDS = 64;
 const MAX_WORD_LENGTH = 200;
-const MAX_NAMES = 16;
+/** A JVM has some twenty threads of its own before the program's. */
+const MAX_NAMES = 64;
 const MAX_THREADS_NAMED = 256;
 /** Some 4,000 ordinary processes. A user's further ones are unknown. */
 const MAX_BYTES_PER_USER = 4 * 2 ** 20;
 
-/** A program loads its libraries over time, so it is read again after 1 s, 4 s, 16 s and so on. */
+/** A program loads its libraries over time, so it is read again after 1 s, 2 s, 4 s and so on. */
 const FIRST_REREAD_MS = 1000;
 /** One whose threads come and go all the time is read this often, after its first few readings. */
 const RESTLESS = { readings: 6, everyMs: 30_000 };
@@ -27,6 +28,7 @@ interface Entry {
   program: Program | undefined;
   bytes: number;
   readings: number;
+  readonly seenAt: number;
   readAt: number;
   isBeingRead: boolean;
 }
@@ -46,7 +48,10 @@ export class Programs {
     let entry = this.#entries.get(pid);
     if (entry?.startTime !== startTime) {
       const unread = { program: undefined, bytes: 0, readings: 0, readAt: 0, isBeingRead: false };
-      this.#entries.set(pid, (entry = { uid, startTime, ...unread }));
+      this.#entries.set(
+        pid,
+        (entry = { uid, startTime, seenAt: this.kernel.clock.now(), ...unread }),
+      );
     }
     const status = entry.isBeingRead ? undefined : readStatus(this.kernel, pid);
     if (!status || !this.#isDue(entry, status) || !this.#hasRoom(uid, 0)) return entry.program;
@@ -72,9 +77,9 @@ export class Programs {
     for (const pid of this.#entries.keys()) if (!pids.has(pid)) this.#entries.delete(pid);
   }
 
-  #isDue({ program, readings, readAt }: Entry, { name, threads }: ProcessStatus): boolean {
+  #isDue({ program, readings, seenAt, readAt }: Entry, { name, threads }: ProcessStatus): boolean {
     const waitedMs = this.kernel.clock.now() - readAt;
-    if (readings === 0 || waitedMs >= FIRST_REREAD_MS * 4 ** (readings - 1)) return true;
+    if (readings === 0 || waitedMs >= Math.max(FIRST_REREAD_MS, readAt - seenAt)) return true;
     const hasChanged = program?.name !== name || program.threads !== threads;
     return hasChanged && (readings < RESTLESS.readings || waitedMs >= RESTLESS.everyMs);
   }
