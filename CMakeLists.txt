@@ -13,8 +13,7 @@ string(APPEND CMAKE_CXX_FLAGS " $ENV{CXXFLAGS}")
 add_compile_options(-Wall -Wextra -fstack-protector-strong)
 add_compile_definitions(_GNU_SOURCE)
 
-add_library(affinityd MODULE native/addon/addon.cc native/addon/nvml.cc)
-target_link_libraries(affinityd PRIVATE ${CMAKE_DL_LIBS})
+add_library(affinityd MODULE native/addon/addon.cc)
 set_target_properties(affinityd PROPERTIES PREFIX "" SUFFIX ".node")
 target_include_directories(affinityd SYSTEM PRIVATE ${CMAKE_JS_INC})
 target_compile_definitions(affinityd PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS)
@@ -35,6 +34,12 @@ foreach(program affinity-hook affinity-rank)
     target_link_options(${program} PRIVATE -static)
   endif()
 endforeach()
+
+add_executable(affinity-gpu-probe
+  native/gpu-probe/main.c native/gpu-probe/describe.c native/gpu-probe/files.c
+  native/gpu-probe/json.c native/gpu-probe/use.c)
+# Before glibc 2.34, dlopen is in a library of its own, which a newer linker would leave out.
+target_link_libraries(affinity-gpu-probe PRIVATE -Wl,--no-as-needed -l:libdl.so.2)
 
 # Only where Slurm's headers are. Sites build it against their own with native/spank/Makefile.
 find_path(SLURM_INCLUDE slurm/spank.h)

@@ -18,8 +18,7 @@
   'targets': [
     {
       'target_name': 'affinityd',
-      'sources': ['native/addon/addon.cc', 'native/addon/nvml.cc'],
-      'libraries': ['-ldl'],
+      'sources': ['native/addon/addon.cc'],
       'include_dirs': ['<!(node -p "require(\'node-addon-api\').include_dir")'],
       'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS'],
       'cflags_cc!': ['-fno-exceptions'],
@@ -36,6 +35,19 @@
       'type': 'executable',
       'sources': ['native/hook/rank.c', 'native/hook/self.c', '<@(client_sources)'],
       'ldflags': ['<(static_flag)'],
+      'ldflags!': ['-rdynamic'],
+    },
+    {
+      'target_name': 'affinity-gpu-probe',
+      'type': 'executable',
+      'sources': [
+        'native/gpu-probe/main.c',
+        'native/gpu-probe/describe.c',
+        'native/gpu-probe/files.c',
+        'native/gpu-probe/json.c',
+        'native/gpu-probe/use.c',
+      ],
+      'libraries': ['-Wl,--no-as-needed', '-l:libdl.so.2'],
       'ldflags!': ['-rdynamic'],
     },
   ],

@@ -37,9 +37,7 @@ async function bundle() {
   rmSync('dist', { recursive: true, force: true });
   const { metafile } = await build({
     metafile: true,
-    entryPoints: ['affinityd', 'affinityctl', 'nvml-probe', 'capture-worker'].map(
-      (name) => `daemon/${name}.ts`,
-    ),
+    entryPoints: ['affinityd', 'affinityctl', 'capture-worker'].map((name) => `daemon/${name}.ts`),
     outdir: 'dist',
     bundle: true,
     // One CommonJS file starts faster than many ES modules, and a command's code still runs lazily.

@@ -50,6 +50,7 @@ export function stageClient(root, { node, natives } = THIS_BUILD, name = 'affini
   files.copy(`${natives}/affinityd.node`, `${HOME}/build/Release/affinityd.node`);
   // `affinityctl run` starts its tasks through it.
   files.copy(`${natives}/affinity-hook`, `${HOME}/build/Release/affinity-hook`, 0o755);
+  files.copy(`${natives}/affinity-gpu-probe`, `${HOME}/build/Release/affinity-gpu-probe`, 0o755);
   files.addCommand('affinityctl');
   const { manPage, completion } = commandDocs();
   writeFileSync(files.place('/usr/share/man/man1/affinityctl.1'), manPage);

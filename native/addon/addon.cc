@@ -12,7 +12,7 @@
 #include <string>
 
 #include "cpu_mask.h"
-#include "nvml.h"
+#include "older_systems.h"
 #include "sweep.h"
 
 namespace {
@@ -141,7 +141,6 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("peerCredentials", Napi::Function::New<PeerCredentials>(env));
   exports.Set("peerHungUp", Napi::Function::New<PeerHungUp>(env));
   exports.Set("sendDatagram", Napi::Function::New<SendDatagram>(env));
-  exports.Set("queryNvml", Napi::Function::New<QueryNvml>(env));
   exports.Set("readFiles", Napi::Function::New<ReadFiles>(env));
   exports.Set("readStarts", Napi::Function::New<ReadStarts>(env));
   exports.Set("readVariables", Napi::Function::New<ReadVariables>(env));

@@ -11,9 +11,6 @@
 // Calls that return false leave the cause in errno.
 class CpuMask {
  public:
-  CpuMask() = default;
-  explicit CpuMask(const std::vector<unsigned long> &words) : words_(words) {}
-
   bool ReadFrom(pid_t tid) {
     // EINVAL means that the kernel's masks are longer than ours.
     while (sched_getaffinity(tid, Bytes(), Set()) != 0) {

@@ -1,12 +1,11 @@
-// Compiles only if native/addon/nvml_abi.h agrees with NVIDIA's nvml.h.
+// Compiles only if native/gpu-probe/nvml_abi.h agrees with NVIDIA's nvml.h.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
 #include <cstddef>
 #include <type_traits>
 
-#include "../../native/addon/nvml_abi.h"
-
-using namespace nvml;
+#include "../../native/gpu-probe/nvml_abi.h"
 
 // What each of NVIDIA's types is in our header.
 template <typename T, typename = void>
@@ -24,11 +23,19 @@ struct Ours<T *> {
 };
 template <>
 struct Ours<nvmlDevice_t> {
-  using Type = Device;
+  using Type = nvml_device;
 };
 template <>
 struct Ours<nvmlPciInfo_t> {
-  using Type = PciInfo;
+  using Type = nvml_pci;
+};
+template <>
+struct Ours<nvmlProcessInfo_t> {
+  using Type = nvml_process;
+};
+template <>
+struct Ours<nvmlUtilization_t> {
+  using Type = nvml_utilization;
 };
 template <typename R, typename... Arguments>
 struct Ours<R(Arguments...)> {
@@ -36,17 +43,25 @@ struct Ours<R(Arguments...)> {
 };
 
 #define CHECK(name, ...) \
-  static_assert(std::is_same_v<Ours<decltype(::name)>::Type, Result(__VA_ARGS__)>, #name);
+  static_assert(std::is_same_v<Ours<decltype(::name)>::Type, nvml_result(__VA_ARGS__)>, #name);
 NVML_CALLS(CHECK)
 
-static_assert(sizeof(PciInfo) == sizeof(nvmlPciInfo_t));
-static_assert(offsetof(PciInfo, bus_id) == offsetof(nvmlPciInfo_t, busId));
-static_assert(kSuccess == NVML_SUCCESS && kScopeNumaNode == NVML_AFFINITY_SCOPE_NODE);
-static_assert(kTextBytes >= NVML_DEVICE_UUID_V2_BUFFER_SIZE &&
-              kTextBytes >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
-static_assert(kMaxLinks >= NVML_NVLINK_MAX_LINKS);
+static_assert(sizeof(nvml_pci) == sizeof(nvmlPciInfo_t));
+static_assert(offsetof(nvml_pci, bus_id) == offsetof(nvmlPciInfo_t, busId));
+static_assert(sizeof(nvml_process) == sizeof(nvmlProcessInfo_t));
+static_assert(offsetof(nvml_process, pid) == offsetof(nvmlProcessInfo_t, pid));
+static_assert(offsetof(nvml_process, memory) == offsetof(nvmlProcessInfo_t, usedGpuMemory));
+static_assert(sizeof(nvml_utilization) == sizeof(nvmlUtilization_t));
+static_assert(offsetof(nvml_utilization, gpu) == offsetof(nvmlUtilization_t, gpu));
+static_assert(+RESULT_OK == +NVML_SUCCESS && +RESULT_TOO_SMALL == +NVML_ERROR_INSUFFICIENT_SIZE &&
+              +RESULT_NO_FUNCTION == +NVML_ERROR_FUNCTION_NOT_FOUND);
+static_assert(SCOPE_NUMA_NODE == NVML_AFFINITY_SCOPE_NODE && MAX_LINKS >= NVML_NVLINK_MAX_LINKS);
+static_assert(TEXT_BYTES >= NVML_DEVICE_UUID_V2_BUFFER_SIZE &&
+              TEXT_BYTES >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
 
-// The numbers in src/node/devices/nvml-report.ts.
+// The numbers in src/node/devices/nvml-report.ts and nvml-use.ts.
+static_assert(NVML_ERROR_NOT_SUPPORTED == 3 && NVML_ERROR_NOT_FOUND == 6 &&
+              NVML_FEATURE_DISABLED == 0);
 static_assert(NVML_ERROR_NO_PERMISSION == 4 && NVML_ERROR_DRIVER_NOT_LOADED == 9 &&
               NVML_ERROR_FUNCTION_NOT_FOUND == 13);
 static_assert(NVML_ERROR_GPU_IS_LOST == 15 && NVML_ERROR_RESET_REQUIRED == 16 &&

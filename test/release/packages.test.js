@@ -91,6 +91,7 @@ test("nothing needs more than RHEL 8's libraries", () => {
   const headers = (file) =>
     output('objdump', ['-p', join(root, 'usr/lib/affinityd/build/Release', file)]);
   expect(headers('affinity-hook')).not.toContain('NEEDED');
+  expect(headers('affinity-gpu-probe')).not.toMatch(/GLIBC_2\.(29|[3-9]\d)/);
   expect(headers('affinityd.node')).not.toMatch(
     /GLIBC_2\.(29|[3-9]\d)|GLIBCXX_3\.4\.(2[6-9]|[3-9]\d)|CXXABI_1\.3\.1[2-9]/,
   );

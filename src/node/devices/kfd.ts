@@ -35,11 +35,13 @@ export function readKfd(sys: Sysroot, topology: Topology): DeviceReport {
       .map((l) => peerOf(l)?.pci);
     const minors = parts.map(({ properties }) => Number(properties.get('drm_render_minor')));
     const uniqueId = /^[1-9]\d*$/.exec(first.properties.get('unique_id') ?? '')?.[0];
+    const kfdIds = parts.flatMap(({ id }) => gpuIdOf(sys, id) ?? []);
     return [
       {
         pci,
         vendor: 'amd',
         minor: minors[0],
+        kfdIds: kfdIds.length === parts.length ? kfdIds : undefined,
         uuid: uniqueId && `GPU-${BigInt(uniqueId).toString(16).padStart(16, '0')}`,
         cpus: topology.numaNodes.find(({ id }) => id === host?.id)?.cpus,
         links: Object.fromEntries(
@@ -59,6 +61,10 @@ function readProperties(sys: Sysroot, folder: string): Properties {
   return new Map(
     [...text.matchAll(/^(\w+) (\d+)/gm)].map(([, key = '', value = '']) => [key, value]),
   );
+}
+
+function gpuIdOf(sys: Sysroot, node: number): number | undefined {
+  return unlessProblem(() => sys.readIfPresent(`${KFD_NODES}/${node}/gpu_id`, Number)) || undefined;
 }
 
 /** A partition's number is ORed into the function bits of its GPU's address. */

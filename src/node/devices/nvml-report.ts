@@ -11,7 +11,7 @@ import {
 import type { Topology } from '../topology/topology.ts';
 import { migFiles } from './nvidia-proc.ts';
 
-/** What native/addon/nvml.cc answers. A field is absent where its call failed. */
+/** What `affinity-gpu-probe describe` answers. A field is absent where its call failed. */
 export interface NvmlReport {
   readonly loadError?: string;
   readonly result?: number;
@@ -25,6 +25,7 @@ interface NvmlGpu {
   readonly name?: string;
   readonly uuid?: string;
   readonly minor?: number;
+  readonly persistence?: number;
   readonly cpuMask?: string;
   readonly memoryMask?: string;
   /** The PCI address at the far end of each active NVLink. */
@@ -41,6 +42,7 @@ interface NvmlGpu {
 const NO_DRIVER = 9;
 const ERRORS: Partial<Record<number, string>> = {
   4: 'no permission',
+  6: 'the driver does not know it',
   [NO_DRIVER]: 'the driver is not loaded',
   13: 'the library lacks a function',
   15: 'the GPU is lost',
@@ -64,7 +66,9 @@ export function nvmlStatus(status: SourceStatus['status'], detail?: string): Dev
 export function interpretNvml(report: NvmlReport, sys: Sysroot, topology: Topology): DeviceReport {
   const { loadError, result = 0, gpus } = report;
   if (loadError !== undefined) return nvmlStatus('no-library', loadError);
-  if (!gpus) return nvmlStatus(result === NO_DRIVER ? 'no-driver' : 'failed', describe(result));
+  if (!gpus) {
+    return nvmlStatus(result === NO_DRIVER ? 'no-driver' : 'failed', describeResult(result));
+  }
 
   const addresses = gpus.map(({ pci }) => normalisePci(pci ?? ''));
   const facts = gpus.flatMap((gpu, nvmlIndex): GpuFacts[] => {
@@ -91,6 +95,7 @@ export function interpretNvml(report: NvmlReport, sys: Sysroot, topology: Topolo
         uuid,
         minor,
         nvmlIndex,
+        isPersistent: gpu.persistence === undefined ? undefined : gpu.persistence !== 0,
         parts,
         cpus: nearCpus(gpu, topology),
         links: Object.fromEntries(links),
@@ -99,7 +104,7 @@ export function interpretNvml(report: NvmlReport, sys: Sysroot, topology: Topolo
     ];
   });
   const lost = gpus.flatMap(({ result }, i) =>
-    result === 0 ? [] : `GPU ${i}: ${describe(result)}`,
+    result === 0 ? [] : `GPU ${i}: ${describeResult(result)}`,
   );
   const status = lost.length === 0 ? nvmlStatus('ok') : nvmlStatus('degraded', lost.join('; '));
   return { ...status, gpus: facts };
@@ -116,6 +121,6 @@ function nearCpus({ cpuMask = '0', memoryMask = '0' }: NvmlGpu, topology: Topolo
   return saysNothing ? undefined : IdSet.union(near.map((node) => node.cpus));
 }
 
-function describe(result: number): string {
+export function describeResult(result: number): string {
   return ERRORS[result] ?? `NVML error ${result}`;
 }

@@ -1,7 +1,7 @@
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet, NumaId } from '../ids/ids.ts';
 import type { Sysroot } from '../linux/sysroot.ts';
-import { gpuVendor, kindOfInterface } from '../topology/devices.ts';
+import { gpuVendor, kindOfInterface, stacksOf } from '../topology/devices.ts';
 import type { DeviceReport, GpuFacts, Nic } from '../topology/devices.ts';
 import { numaNodesOf, type Topology } from '../topology/topology.ts';
 import { PCI_DEVICES, pciePaths } from './pcie-tree.ts';
@@ -20,7 +20,8 @@ export function readPciDevices(sys: Sysroot, topology: Topology): DeviceReport {
     if (/^(03|12)/.test(classCode)) {
       const vendor = gpuVendor(pci, classCode, id('vendor'), id('device'));
       if (vendor) {
-        gpus.push({ ...place(), vendor, ...(vendor !== 'nvidia' && drmFiles(sys, folder)) });
+        const files = vendor === 'nvidia' ? {} : drmFiles(sys, folder);
+        gpus.push({ ...place(), vendor, stacks: stacksOf(vendor, id('device')), ...files });
       }
     } else if (/^(02|0c06)/.test(classCode) && !sys.has(`${folder}/physfn`)) {
       const [adapter] = sys.listIfPresent(`${folder}/infiniband`);

@@ -16,7 +16,6 @@ interface Addon {
   peerCredentials(fd: number): Credentials;
   peerHungUp(fd: number): boolean;
   sendDatagram(socketPath: string, message: string): void;
-  queryNvml(library: string): unknown;
   /** The rest work on threads of their own. A number is the `errno` of a file that failed. */
   readFiles(paths: readonly string[], maxBytes: number): Promise<(string | number)[]>;
   readStarts(paths: readonly string[], maxBytes: number): Promise<(string | number)[]>;

@@ -34,6 +34,10 @@ export function reportTopology({ topology, devices, numbering, slurm }: Machine)
     },
     gpus: devices.gpus.map(({ pci, cpus, localitySource, slurmIndices, parts, ...facts }) => ({
       ...facts,
+      // These only say how to talk to its driver.
+      isPersistent: undefined,
+      kfdIds: undefined,
+      stacks: undefined,
       pci: pci ?? null,
       pciePath: facts.pciePath?.slice(),
       cpus: cpus?.toString() ?? null,

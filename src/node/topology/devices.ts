@@ -34,6 +34,12 @@ export interface GpuFacts {
   /** /dev/dri/cardN, by which gres.conf may name it too. */
   readonly cardFile?: string | undefined;
   readonly nvmlIndex?: number | undefined;
+  /** Whether NVIDIA's driver keeps it ready while nobody uses it. */
+  readonly isPersistent?: boolean | undefined;
+  /** The `gpu_id` that AMD's driver has for it, or for each of its partitions. */
+  readonly kfdIds?: readonly number[] | undefined;
+  /** How many devices Level Zero makes of it by default, where that is more than one. */
+  readonly stacks?: number | undefined;
   /** The CPUs near it. Undefined means unknown, which is never "all". */
   readonly cpus?: CpuSet | undefined;
   readonly pciePath?: PciePath | undefined;
@@ -107,6 +113,11 @@ export function gpuVendor(
   }
   // The Rage and ES1000 chips that drive servers' consoles have the ids below 0x6000.
   return vendor === '1002' && !/^[45]/.test(device) ? 'amd' : undefined;
+}
+
+/** Intel's Data Center GPU Max 1350, 1450 and 1550 have two stacks, and its other GPUs have one. */
+export function stacksOf(vendor: Vendor, device: string): number | undefined {
+  return vendor === 'intel' && /^0b(d[045678]|69)$/.test(device) ? 2 : undefined;
 }
 
 /** Of a NIC with no verbs device: Slingshot looks like Ethernet, but for its chip and its name. */

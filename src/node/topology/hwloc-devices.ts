@@ -1,5 +1,5 @@
 import type { CpuSet } from '../ids/ids.ts';
-import { gpuVendor, kindOfInterface, normalisePci } from './devices.ts';
+import { gpuVendor, kindOfInterface, normalisePci, stacksOf } from './devices.ts';
 import type { DeviceReport, GpuFacts, Nic, PciePath } from './devices.ts';
 import { cpusOf, infoOf, type Element } from './hwloc-elements.ts';
 import { numaNodesOf, type Topology } from './topology.ts';
@@ -38,6 +38,7 @@ export function devicesInXml(elements: readonly Element[], topology: Topology): 
       gpus.push({
         ...place,
         vendor,
+        stacks: stacksOf(vendor, deviceId),
         model: info('GPUModel'),
         uuid: info('NVIDIAUUID') ?? info('AMDUUID'),
         nvmlIndex: numberAfter('nvml'),
