@@ -5,6 +5,7 @@ import { buildRevision } from '../scripts/build-revision.js';
 import { audits, idle, soak } from './audits.js';
 import { cluster } from './cluster.js';
 import { gains } from './gains.js';
+import { gpus } from './gpus.js';
 import { launches, startUp } from './launches.js';
 import { noise } from './noise.js';
 import { plans } from './plans.js';
@@ -13,7 +14,7 @@ import { restart } from './restart.js';
 import { PROJECT, Rig } from './rig.js';
 
 /** These have goals, and run by default. */
-const USUAL = { launches, noise, restart };
+const USUAL = { launches, noise, gpus, restart };
 const PARTS = { ...USUAL, 'start-up': startUp, plans, audits, gains, cluster, idle, soak };
 const { values, positionals } = parseArgs({
   options: { against: { type: 'string' } },

@@ -93,7 +93,7 @@ export class Rig {
     await this.daemon?.exited;
   }
 
-  spawnDaemon(settings = '') {
+  spawnDaemon(settings = '', env = {}) {
     const config = join(this.folder, 'config');
     writeFileSync(config, `${settings}\n${this.cgroups?.config ?? ''}`);
     const args = [
@@ -105,15 +105,15 @@ export class Rig {
       join(this.folder, 'state'),
     ];
     this.daemon = this.start(process.execPath, [join(this.build, 'dist/affinityd.cjs'), ...args], {
-      env: { ...process.env, ...serviceVariables(this.build) },
+      env: { ...process.env, ...serviceVariables(this.build), ...env },
     });
     this.daemon.stdout.resume();
   }
 
   /** Replaces any earlier one, and takes over its state. */
-  async startDaemon(settings) {
+  async startDaemon(settings, env) {
     await this.stopDaemon();
-    this.spawnDaemon(settings);
+    this.spawnDaemon(settings, env);
     while (!(await this.fetch('/healthz').catch(() => undefined))) {
       if (this.daemon.exitCode !== null) throw new Error(`the daemon of ${this.build} ended`);
       await delay(20);
@@ -153,7 +153,7 @@ export class Rig {
   }
 
   /** A job of sleeping tasks, bound by the daemon of each of `rigs`. Gives the function that ends it. */
-  async startJob(job, tasks, threads, rigs = [this], hold = 'fence') {
+  async startJob(job, tasks, threads, rigs = [this], hold = 'fence', more = {}) {
     const hooks = rigs
       .map(
         (rig) =>
@@ -163,7 +163,11 @@ export class Rig {
     const children = [];
     for (let task = 0; task < tasks; task++) {
       const script = `${this.cgroups.task({ job, task }).join}; ${hooks} && exec ${this.program('threads')} ${threads}`;
-      const env = { ...this.variables(`strict,${hold},threads`, tasks), SLURM_LOCALID: task };
+      const env = {
+        ...this.variables(`strict,${hold},threads`, tasks),
+        SLURM_LOCALID: task,
+        ...more,
+      };
       children.push(this.start('/bin/sh', ['-c', script], { env }));
       await once(children.at(-1).stdout, 'data');
     }

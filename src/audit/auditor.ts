@@ -8,6 +8,7 @@ import type { Pile } from '../jobs/model/pile.ts';
 import { addUsage, NO_USAGE } from '../jobs/model/usage.ts';
 import type { LiveRun, Runs } from '../jobs/runs/runs.ts';
 import type { Observer, Snapshot } from '../jobs/snapshot/observer.ts';
+import type { GpuWatch } from '../jobs/state/gpu-watch.ts';
 import { readCpuTimes, readUptime } from '../node/linux/cpu-time.ts';
 import type { Kernel } from '../node/linux/kernel.ts';
 import type { SlowReads } from '../node/linux/slow-reads.ts';
@@ -15,6 +16,7 @@ import type { NodeView } from '../node/live/live-node.ts';
 import type { JobRequest } from '../node/slurm/job-request.ts';
 import type { Terms } from './advice/request.ts';
 import type { Config } from '../settings/config.ts';
+import { bookGpus } from './account/gpus.ts';
 import { examine, pendingIn, talliesFrom, type Tallies } from './findings/examine.ts';
 import { pileIn } from './findings/pile-up.ts';
 import type { AccountEvidence, Evidence } from './sample/evidence.ts';
@@ -33,6 +35,7 @@ interface Parts {
   readonly slowReads: SlowReads;
   readonly observer: Observer;
   readonly runs: Runs;
+  readonly gpuWatch: Pick<GpuWatch, 'of'>;
   readonly settings: () => Config['audit'];
   readonly userName: (uid: number) => string | undefined;
   readonly termsOf: (node: NodeView, request: JobRequest, partition: string | undefined) => Terms;
@@ -197,7 +200,8 @@ export class Auditor {
     const { kernel, settings, userName, termsOf } = this.parts;
     const { holding, processes, request } = sampler;
     const from = live.counters ?? { at: sampler.startedAt, usedCpuSeconds: 0 };
-    const booking = sampler.book(from, occasion);
+    const gpuUse = this.parts.gpuWatch.of(live.job);
+    const booking = sampler.book(from, occasion, gpuUse);
     live.measuredAt = kernel.clock.wallTime();
     // A job that had no task yet starts with this reading.
     if (!booking && sampler.meter.latest) {
@@ -212,6 +216,7 @@ export class Auditor {
         usage: addUsage(usage, booking.usage),
         timeline: addPhase(timeline, phase),
       };
+      live.run = bookGpus(live.run, booking, holding, live.job, gpuUse);
     }
     const [{ job, run }, { intrusions }] = [live, sampler];
     return {

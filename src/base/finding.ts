@@ -11,6 +11,7 @@ export const JOB_CODES = [
   'oversubscribed',
   'idle-cores',
   'interference',
+  'gpu-idle',
   'request-ignored',
 ] as const;
 export const NODE_CODES = [

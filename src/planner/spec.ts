@@ -115,6 +115,10 @@ export function isOff(text: string): boolean {
   return unlessProblem(() => parseSpec(text))?.placement?.kind === 'off';
 }
 
+export function asksForRanks(text: string | undefined): boolean {
+  return text !== undefined && unlessProblem(() => parseSpec(text))?.flags.has('ranks') === true;
+}
+
 export function isList(placement: Placement | undefined): placement is ListPlacement {
   return placement !== undefined && 'entries' in placement;
 }

@@ -86,6 +86,17 @@ describe.each(['the wrapper', 'the keyword'])('%s', (way) => {
     expect(await bind(ranks)).toEqual(['0-3', '4-7']);
   });
 
+  test('tells the workers of --virtual-local-rank apart, on a second node too', async () => {
+    const { launcher, bind } = await setUp({ ...GPUS, env: { CUDA_VISIBLE_DEVICES: '0,1' } });
+    const { rank } = launcher();
+    const ranks = range(2).map((id) =>
+      rank(0, 2, {
+        env: { RANK: `${2 + id}`, CUDA_VISIBLE_DEVICES: `${id}`, TORCHELASTIC_RUN_ID: 'a' },
+      }),
+    );
+    expect(await bind(ranks)).toEqual(['4-7', '0-3']);
+  });
+
   test("keeps ranks within their task's CPUs", async () => {
     const spec = way === 'the keyword' ? 'auto,ranks' : 'auto';
     const { launcher, bind } = await setUp({
@@ -194,6 +205,18 @@ describe('the keyword', () => {
     expect(cpus([pid])).toEqual(['4-7']);
   });
 
+  test("takes no helper of elastic_launch's workers for a rank", async () => {
+    const { launcher, node, cpus } = await job({ env: ASKED });
+    const python = (code) => ({ args: ['python', '-c', `from multiprocessing.${code}`] });
+    const helpers = [
+      launcher('torchrun', python('spawn import spawn_main')).rank(0, 2),
+      launcher().rank(1, 2, python('resource_tracker import main')),
+    ];
+    await node.pass(7);
+    expect(cpus(helpers)).toEqual(['0-7', '0-7']);
+    expect((await node.job()).steps[0].tasks).toHaveLength(1);
+  });
+
   test('takes no child for a rank whose parent has wiped its variables', async () => {
     const { launcher, kernel, node, cpus } = await job({ env: ASKED });
     const pid = launcher().rank(1, 2);
@@ -218,6 +241,13 @@ describe('the keyword', () => {
       { args: ['mpirun', '--bind-to', 'none'] },
       ['0-7', '0-7'],
     ],
+    [
+      'mpirun is on another node, and may have been told',
+      { config: 'binding.default = "auto,ranks"' },
+      { name: 'prted', args: ['/opt/ompi/bin/prted', '--prtemca', 'ess', 'slurm'] },
+      ['0-7', '0-7'],
+    ],
+    ['the user asked, on such a node', { env: ASKED }, { name: 'prted' }, ['0-3', '4-7']],
     ['it is a dry run', { config: 'binding.dry_run = true', env: ASKED }, {}, ['0-7', '0-7']],
   ])('where %s', async (_, options, process, expected) => {
     const { launcher, node, cpus } = await job(options);

@@ -11,6 +11,7 @@ import { LEFT_ALONE } from '../../src/bind/decide/outcome.ts';
 import { range } from '../../src/base/collections.ts';
 import { packArchive } from '../../src/node/linux/archive.ts';
 import { ALICE, fakeNode, OPENMP } from '../support/fake-node.js';
+import { ASKED, gpuNode } from '../support/gpu-node.js';
 import { filesOf, NODE_FOLDER } from '../support/machines.js';
 import { scratch } from '../support/scratch.js';
 import { HOST_BRIDGE, SOUND } from '../support/site.js';
@@ -149,6 +150,14 @@ export const STAGES = {
     const { jobs } = node.services;
     const one = jobs.one.bind(jobs);
     jobs.one = (_, id) => one({ uid: ALICE }, id);
+    return serving(node);
+  },
+
+  async 'gpu-job'() {
+    const { node, script, workers } = await gpuNode();
+    const uid = process.getuid();
+    workers(await script({ uid, name: 'job.sh', env: ASKED }), [0, 2], { busy: 1 });
+    await node.pass(400);
     return serving(node);
   },
 

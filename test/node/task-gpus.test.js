@@ -67,6 +67,26 @@ describe.each(['Name=gpu File=/dev/nvidia[0-3]', 'AutoDetect=nvidia', 'AutoDetec
   },
 );
 
+test('a list of GPUs that a job inherited from another decides nothing', () => {
+  const node = nodeWith({
+    gpus: FOUR,
+    gres: 'Name=gpu File=/dev/nvidia[0-3]',
+    constrainsDevices: true,
+  });
+  const ofStep = (variables, isInScript) =>
+    visibleGpus(node, {
+      variables: { CUDA_VISIBLE_DEVICES: '0', ...variables },
+      underSlurm: true,
+      isInScript,
+    }).map(({ gpu }) => gpu.pci);
+  const both = { SLURM_JOB_GPUS: '3', SLURM_STEP_GPUS: '1' };
+  expect(ofStep(both, true)).toEqual([pciOf(3)]);
+  expect(ofStep({ ...both, SLURM_EXTERNAL_LAUNCHER: '1' }, false)).toEqual([pciOf(3)]);
+  expect(ofStep(both, false)).toEqual([pciOf(1)]);
+  expect(ofStep({ SLURM_STEP_GPUS: '1' }, true)).toEqual([]);
+  expect(ofStep({ SLURM_JOB_GPUS: '3' }, false)).toEqual([]);
+});
+
 test('a UUID names a GPU; no list means none under Slurm, and all outside it', () => {
   const options = { gpus: FOUR, minors: [2, 3, 0, 1] };
   expect(seen(options, { CUDA_VISIBLE_DEVICES: 'GPU-2abc' })).toEqual([2]);
@@ -120,6 +140,26 @@ describe('AMD', () => {
     expect(seen(options, {}, false)).toEqual([0, 0, 1, 1]);
   });
 
+  test.each([
+    [{ HIP_VISIBLE_DEVICES: '2' }, [1]],
+    [{ CUDA_VISIBLE_DEVICES: '2,0' }, [1, 0]],
+    [{ HIP_VISIBLE_DEVICES: '0', CUDA_VISIBLE_DEVICES: '2' }, [0]],
+    [{ ROCR_VISIBLE_DEVICES: '1,2', HIP_VISIBLE_DEVICES: '1' }, [1]],
+    [{ ROCR_VISIBLE_DEVICES: '2,1', CUDA_VISIBLE_DEVICES: '0' }, [1]],
+    [{ ROCR_VISIBLE_DEVICES: '1', HIP_VISIBLE_DEVICES: '1' }, []],
+    [{ ROCR_VISIBLE_DEVICES: '2', HIP_VISIBLE_DEVICES: '' }, [1]],
+  ])("HIP's list counts what ROCr's leaves: %j", (variables, expected) => {
+    expect(seen(options, variables)).toEqual(expected);
+  });
+
+  test("auto orders HIP's list where there is one, and leaves ROCr's alone", () => {
+    const variables = { ROCR_VISIBLE_DEVICES: '1,2', HIP_VISIBLE_DEVICES: '0,1' };
+    expect(bySocket(launches(nodeWith(options), variables, 2, 'auto,one_gpu'))).toEqual([
+      { socket: 0, AFFINITY_GPUS: pciOf(1), HIP_VISIBLE_DEVICES: '1', unset: [] },
+      { socket: 1, AFFINITY_GPUS: pciOf(0), HIP_VISIBLE_DEVICES: '0', unset: [] },
+    ]);
+  });
+
   test("a task that was given a later partition is on that partition's GPU", () => {
     const variables = {
       ROCR_VISIBLE_DEVICES: '0',
@@ -155,7 +195,21 @@ describe('Intel', () => {
 
   test('a mask has no order, and may name tiles', () => {
     expect(seen(options, { ZE_AFFINITY_MASK: '1.1,0.0' })).toEqual([0, 1]);
-    expect(seen(options, { ...variables, ZE_FLAT_DEVICE_HIERARCHY: 'FLAT' })).toEqual([]);
+    expect(seen(options, { ...variables, ZE_FLAT_DEVICE_HIERARCHY: 'FLAT' })).toEqual([0, 1]);
+  });
+
+  test.each([
+    [undefined, '1,2', [0, 1]],
+    ['FLAT', '0,1', [0, 0]],
+    ['COMBINED', '3', [1]],
+    ['COMPOSITE', '1', [1]],
+    ['COMPOSITE', '0.1', [0]],
+    [undefined, '1.0', []],
+  ])('with two stacks and the hierarchy %s, the mask %s means %j', (hierarchy, mask, expected) => {
+    const ids = [0, 1].map((gpu) => [`sys/bus/pci/devices/${pciOf(gpu)}/device`, '0x0bd5']);
+    const files = { ...options.files, ...Object.fromEntries(ids) };
+    const told = { ZE_AFFINITY_MASK: mask, ZE_FLAT_DEVICE_HIERARCHY: hierarchy };
+    expect(seen({ ...options, files }, told)).toEqual(expected);
   });
 
   test('one_gpu narrows the mask', () => {

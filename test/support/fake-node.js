@@ -15,7 +15,14 @@ export const OPENMP = { name: 'solver', maps: '0-1 r-xp 0 0:0 1 /usr/lib/libgomp
 export const BASE = '/system.slice/slurmstepd.scope';
 
 /** By default CPUs 0-3 are socket and NUMA node 0, and CPUs 4-7 are 1. */
-export async function fakeNode({ config = '', shape = '2x4x1', slurm = {}, ...hardware } = {}) {
+export async function fakeNode({
+  config = '',
+  shape = '2x4x1',
+  slurm = {},
+  askDrivers,
+  kernel: given,
+  ...hardware
+} = {}) {
   const options = { order: 'linear', ...hardware };
   const folder = scratch({
     ...filesOf(shape, options),
@@ -23,11 +30,9 @@ export async function fakeNode({ config = '', shape = '2x4x1', slurm = {}, ...ha
     ...slurm,
   });
   const cpus = cpusOf(shape, options);
-  const kernel = new FakeKernel(
-    `0-${cpus.length - 1}`,
-    `0-${Math.max(...cpus.map((c) => c.node))}`,
-  );
-  const node = new FakeNode(kernel, folder);
+  const kernel =
+    given ?? new FakeKernel(`0-${cpus.length - 1}`, `0-${Math.max(...cpus.map((c) => c.node))}`);
+  const node = new FakeNode(kernel, folder, askDrivers);
   await node.start(config);
   onTestFinished(() => node.services.close());
   return node;
@@ -40,14 +45,15 @@ class FakeNode {
   users = new Map();
   #stepds = new Map();
 
-  constructor(kernel, folder) {
-    Object.assign(this, { kernel, folder, clock: kernel.clock });
+  constructor(kernel, folder, askDrivers) {
+    Object.assign(this, { kernel, folder, askDrivers, clock: kernel.clock });
     kernel.clock.settle = () => this.services.node.current(Infinity);
   }
 
   settings(config = this.config) {
     this.config = config;
-    const paths = `socket = "${this.folder}/api.sock"\nstate_dir = "${this.folder}/state"\ntopology.sysroot = "${this.folder}"`;
+    const source = config.includes('topology.') ? '' : `topology.sysroot = "${this.folder}"`;
+    const paths = `socket = "${this.folder}/api.sock"\nstate_dir = "${this.folder}/state"\n${source}`;
     const version = config.includes('slurm.version') ? '' : 'slurm.version = "24.11.5"';
     return parseConfig(
       `${paths}\n${version}\nslurm.conf = "${this.folder}/slurm.conf"\n${config}`,
@@ -64,6 +70,7 @@ class FakeNode {
       log,
       async (...call) => this.notified.push(call),
       async (uid) => this.users.get(uid),
+      this.askDrivers,
     );
   }
 

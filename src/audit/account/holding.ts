@@ -1,6 +1,8 @@
+import { heldIn, type GpuUse } from '../../jobs/model/gpu-use.ts';
 import { gpusOfJob, isRunning, type ObservedJob } from '../../jobs/model/observed.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
+import type { Gpu } from '../../node/topology/devices.ts';
 import { coresWithin } from '../../node/topology/topology.ts';
 
 /** A job that keeps 2.1 CPUs busy needs two cores, not three. */
@@ -12,6 +14,7 @@ const FEEDS_A_GPU = 0.02;
 export interface Holding {
   readonly cpus: number;
   readonly cores: number;
+  readonly gpus: readonly Gpu[];
   /** The part of the node that goes with its GPUs. No other job could use those cores. */
   readonly coresOfGpus: number;
 }
@@ -21,13 +24,23 @@ export function holdingOf({ topology, devices }: Machine, job: ObservedJob, cpus
   return {
     cpus: cpus.size,
     cores: Math.max(1, coresWithin(topology, cpus).length),
+    gpus: gpusOfJob(job),
     coresOfGpus: Math.ceil(topology.cores.length * gpuShare),
   };
 }
 
 /** A GPU's cores are excused only while it is used. Where that is not known, the CPUs' use tells. */
-export function withGpusInUse(holding: Holding, busyCpus: number): Holding {
-  return busyCpus >= FEEDS_A_GPU ? holding : { ...holding, coresOfGpus: 0 };
+export function withGpusInUse(
+  holding: Holding,
+  busyCpus: number,
+  use: GpuUse | undefined,
+): Holding {
+  const { gpus, coresOfGpus } = holding;
+  const inUse = gpus.filter((gpu) => heldIn(use, gpu)?.isInUse ?? busyCpus >= FEEDS_A_GPU);
+  return {
+    ...holding,
+    coresOfGpus: Math.ceil((coresOfGpus * inUse.length) / Math.max(1, gpus.length)),
+  };
 }
 
 export function coresNeeded({ coresOfGpus }: Holding, busyCores: number): number {

@@ -4,6 +4,7 @@ import { cpusetMismatch } from './cpuset-mismatch.ts';
 import type { Detector } from './detector.ts';
 import { drift } from './drift.ts';
 import { gpuFar } from './gpu-far.ts';
+import { gpuIdle } from './gpu-idle.ts';
 import { gpusSplit } from './gpus-split.ts';
 import { idleCores } from './idle-cores.ts';
 import { jobOverlap } from './job-overlap.ts';
@@ -31,4 +32,5 @@ export const THREAD_DETECTORS: readonly Detector[] = [
 export const ACCOUNT_DETECTORS: readonly Detector<unknown, AccountEvidence>[] = [
   interference,
   idleCores,
+  gpuIdle,
 ];

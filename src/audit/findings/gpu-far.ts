@@ -17,6 +17,9 @@ import type { Detector, Wording } from './detector.ts';
 export interface TaskWithGpus {
   readonly localId: number | undefined;
   readonly rank?: { readonly id: number } | undefined;
+  /** A worker has only a pid. */
+  readonly isWorker?: boolean | undefined;
+  readonly pid?: number;
   readonly cpus: CpuSet;
   readonly gpus: readonly Gpu[];
 }
@@ -44,11 +47,17 @@ export const gpuFar: Detector<FarTask> = {
       const rows = rowsOf(step)
         .filter(isRunning)
         .map((task) => ({ ...task, cpus: cpusOfGroups(withoutSleepers(task, threads).groups) }));
-      // Where there are ranks, it is they that use the GPUs, and not their launcher.
+      // Where no driver tells, and there are ranks, it is they that use the GPUs and not their launcher.
       const ranks = rows.filter(({ rank }) => rank);
-      return findFarTasks(node, allocatedCpus(step), ranks.length > 0 ? ranks : rows).map(
-        (facts) => ({ step: step.name, task: facts.localId, rank: facts.rank?.id, facts }),
-      );
+      const users = job.knowsGpuUsers
+        ? rows.flatMap((row) => (row.usesGpus ? { ...row, gpus: row.usesGpus } : []))
+        : ranks.length > 0
+          ? ranks
+          : rows;
+      return findFarTasks(node, allocatedCpus(step), users).map((facts) => {
+        const subject = facts.isWorker ? String(facts.pid) : undefined;
+        return { step: step.name, task: facts.localId, rank: facts.rank?.id, subject, facts };
+      });
     }),
   describe: describeFarTask,
 };
@@ -78,11 +87,16 @@ export function describeFarTask(task: FarTask): Wording {
   const remedy = spec
     ? REMEDIES[spec]
     : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
-  const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${rank ? ',ranks' : ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
+  const who = task.isWorker
+    ? `Process ${task.pid ?? ''}`
+    : rank
+      ? `Rank ${rank.id}`
+      : `Task ${localId ?? index}`;
+  const rebind = `export SLURM_AFFINITY_BIND=${spec ?? ''}${rank || task.isWorker ? ',ranks' : ''}${reordered ? `   # or, keeping the CPUs: ${reordered}` : ''}`;
   return {
     severity: isOnItsSocket ? 'info' : 'warning',
     cause: spec ? 'far-binding' : 'far-allocation',
-    message: `${rank ? `Rank ${rank.id}` : `Task ${localId ?? index}`} runs on CPU ${cpus} (NUMA node ${numaNodes}), but its GPU ${gpu.id} is on ${isOnItsSocket ? 'another node of that socket' : 'another socket'}, near CPU ${String(gpu.cpus)}. ${remedy}`,
+    message: `${who} runs on CPU ${cpus} (NUMA node ${numaNodes}), but its GPU ${gpu.id} is on ${isOnItsSocket ? 'another node of that socket' : 'another socket'}, near CPU ${String(gpu.cpus)}. ${remedy}`,
     fix: spec ? rebind : '--gres-flags=enforce-binding',
     details: { gpu: gpu.id, cpus: String(cpus), gpuCpus: String(gpu.cpus), rebindable: !!spec },
   };

@@ -57,7 +57,9 @@ export function describeImbalance({ cpus, numaNodes, cores, tasks }: Imbalance):
 /** Where a script starts the ranks itself, Slurm's default of one for each core is our guess. */
 function taskCount({ topology }: Machine, job: ObservedJob, cpus: CpuSet): number {
   const started = job.steps.filter((step) => !isScriptStep(step.name));
-  const sizes = started.map((step) => step.tasks.filter(({ rank }) => !rank).length);
+  const sizes = started.map(
+    (step) => step.tasks.filter(({ rank, isWorker }) => !rank && !isWorker).length,
+  );
   if (sizes.some((size) => size > 1)) return Math.max(...sizes);
   const cpusPerTask = tasksOf(job).find((task) => task.cpusPerTask)?.cpusPerTask;
   return cpusPerTask ? Math.floor(cpus.size / cpusPerTask) : coresWithin(topology, cpus).length;

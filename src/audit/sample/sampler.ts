@@ -1,5 +1,6 @@
 import { hasPassedBeat, within } from '../../base/clock.ts';
 import { SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
+import type { GpuUse } from '../../jobs/model/gpu-use.ts';
 import { allocatedCpus, type ObservedJob } from '../../jobs/model/observed.ts';
 import type { Counters } from '../../jobs/model/usage.ts';
 import type { LiveRun } from '../../jobs/runs/runs.ts';
@@ -116,7 +117,11 @@ export class Sampler {
    * What the meter has read since `from`. A settled
    * job whose use has changed is booked only by the next audit, whose sample tells why.
    */
-  book(from: Counters, { threads, outsiders, isFinal }: Occasion): Booking | undefined {
+  book(
+    from: Counters,
+    { threads, outsiders, isFinal }: Occasion,
+    gpuUse: GpuUse | undefined,
+  ): Booking | undefined {
     const [{ latest }, { holding }] = [this.meter, this];
     if (!latest || !holding || latest.at <= from.at || threads?.seconds === 0) return undefined;
     const busyCpus =
@@ -133,7 +138,7 @@ export class Sampler {
     const booking = book({
       from,
       to: { ...latest, waitedSeconds: this.#threads.counted },
-      holding: withGpusInUse(holding, busyCpus),
+      holding: withGpusInUse(holding, busyCpus, gpuUse),
       waiting: threads ? threads.waiting : this.threads?.waiting && NO_WAITING,
       outsidersSeconds,
       isInteractive: this.#isInteractive,

@@ -18,12 +18,19 @@ export function gpuVariables(launch: Launch, plan: Plan): Pick<Instructions, 'ex
   if (launch.step.slurmBinding && areSame(shown, visibleGpus)) {
     return { export: { AFFINITY_GPUS }, unset: [] };
   }
-  const { vendor = 'nvidia' } = first.gpu;
+  const { export: list, unset } = showing(shown);
+  return { export: { AFFINITY_GPUS, ...list }, unset };
+}
+
+/** What makes a runtime show just these GPUs, in this order. */
+export function showing(shown: Gpus): Pick<Instructions, 'export' | 'unset'> {
+  const { gpu, variable } = cyclic(shown, 0);
   const names = shown.map(({ name }) => name).join();
+  if (variable) return { export: { [variable]: names }, unset: [] };
   return {
-    export: { AFFINITY_GPUS, [VISIBILITY_VARIABLES[vendor]]: names },
+    export: { [VISIBILITY_VARIABLES[gpu.vendor ?? 'nvidia']]: names },
     // HIP would apply these on top, and so reorder the devices twice.
-    unset: vendor === 'amd' ? ['CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL'] : [],
+    unset: gpu.vendor === 'amd' ? ['CUDA_VISIBLE_DEVICES', 'GPU_DEVICE_ORDINAL'] : [],
   };
 }
 

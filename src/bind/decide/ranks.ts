@@ -4,13 +4,19 @@ import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { placeAutomatically } from '../../planner/placement/auto.ts';
 import type { Step } from '../../planner/placement/step.ts';
-import { unlessProblem } from '../../base/problem.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import type { TaskEnvironment } from '../../node/slurm/task-environment.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
 import { coresWithin } from '../../node/topology/topology.ts';
 import { siteDefault, type SitePolicy } from './site-policy.ts';
-import { formatSpec, isList, isOff, parseSpec, type Spec } from '../../planner/spec.ts';
+import {
+  asksForRanks,
+  formatSpec,
+  isList,
+  isOff,
+  parseSpec,
+  type Spec,
+} from '../../planner/spec.ts';
 import type { ChosenSpec } from '../../planner/intent.ts';
 
 export interface RankContext {
@@ -48,8 +54,10 @@ export function asRankSpec(text: string): string {
   return formatSpec({ ...spec, hold: spec.hold === 'fence' ? 'repair' : spec.hold });
 }
 
-function asksForRanks(text: string): boolean {
-  return unlessProblem(() => parseSpec(text))?.flags.has('ranks') ?? false;
+/** Whether a task or rank may be moved once its GPU is known. Its memory and its threads' pins would stay behind. */
+export function followsGpu({ placement, flags }: Spec): true | undefined {
+  const isTied = flags.has('omp') || flags.has('mem_local') || flags.has('mem_prefer');
+  return placement?.kind === 'auto' && !isTied ? true : undefined;
 }
 
 /** The ranks of one launcher on this node. */

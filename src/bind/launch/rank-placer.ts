@@ -1,6 +1,13 @@
 import { decideIntent, type Launch } from '../decide/launch.ts';
+import { showing } from '../decide/gpu-variables.ts';
 import { boundOutcome, type Outcome } from '../decide/outcome.ts';
-import { asRankSpec, makeRoom, specForRanksBelow, stepOfRanks } from '../decide/ranks.ts';
+import {
+  asRankSpec,
+  followsGpu,
+  makeRoom,
+  specForRanksBelow,
+  stepOfRanks,
+} from '../decide/ranks.ts';
 import type { PlacedGroup, RankGroup } from '../decide/ranks.ts';
 import type { ChosenSpec } from '../../planner/intent.ts';
 import { isList, parseSpec } from '../../planner/spec.ts';
@@ -14,7 +21,8 @@ import { isAlive } from '../../node/linux/procfs.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
 import { badRank, type RankNumber } from '../../node/slurm/rank.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
-import { visibleGpus } from '../../node/slurm/task-gpus.ts';
+import { isScriptStep } from '../../node/slurm/cgroup-layout.ts';
+import { visibleGpus, type VisibleGpu } from '../../node/slurm/task-gpus.ts';
 import type { TaskId } from '../../jobs/state/task-store.ts';
 import type { Call, Decision } from './call.ts';
 import { allowedCpus, allowedMemory, enclosingIntent } from './launch-facts.ts';
@@ -79,9 +87,11 @@ export class RankPlacer {
       ownsCgroup: false,
       cgroup: target.location.cpusetPath,
       ranks: specForRanksBelow(plan.spec, call.by),
+      followsGpu: followsGpu(plan.spec),
       place: { limit: String(group.limit), cpus: String(cpus), ...place },
     };
-    return { outcome: ofRank(outcome, call, group, share), intents: [own, ...moved] };
+    const shown = plan.spec.flags.has('one_gpu') ? this.#shown(call, call.variables) : [];
+    return { outcome: ofRank(outcome, call, group, share, shown), intents: [own, ...moved] };
   }
 
   /** The job's other ranks, by launcher. */
@@ -112,9 +122,11 @@ export class RankPlacer {
     const inherited = lineage.launcherVariables
       ? kernel.getAffinity(lineage.launcher.pid)
       : ((isTask ? undefined : allowed) ?? kernel.getAffinity(target.pid));
-    const limit = [allowed, enclosing?.cpus, this.node.topology.online].reduce<CpuSet>(
+    // A launcher that is a worker itself does not hand its own share down.
+    const pool = enclosing?.worker && cpusIn(enclosing.worker.pool);
+    const limit = [allowed, pool ?? enclosing?.cpus, this.node.topology.online].reduce<CpuSet>(
       (cpus, bound) => cpus.intersect(bound ?? cpus),
-      inherited,
+      pool && inherited.equals(enclosing.cpus) ? pool : inherited,
     );
     if (limit.isEmpty) throw badRank('its launcher has no CPU that the rank may use');
     return limit;
@@ -127,9 +139,14 @@ export class RankPlacer {
     return own.length === 1 && call.rank.size > 1 && launchers.length > 1 ? launchers : own;
   }
 
-  #visible({ target }: RankCall, variables: Environment) {
-    const { underSlurm } = target.location;
-    return visibleGpus(this.node, { variables, underSlurm }).map(({ gpu }) => gpu);
+  #visible(call: RankCall, variables: Environment) {
+    return this.#shown(call, variables).map(({ gpu }) => gpu);
+  }
+
+  #shown({ target }: RankCall, variables: Environment): VisibleGpu[] {
+    const { underSlurm, step } = target.location;
+    const isInScript = step && isScriptStep(step.name);
+    return visibleGpus(this.node, { variables, underSlurm, isInScript });
   }
 
   /** Its own number's share, unless a script has given it another GPU than that share is for. */
@@ -158,7 +175,9 @@ export class RankPlacer {
       above.add(outer.place.launcher);
       outer = this.intents.get(outer.place.within ?? 0);
     }
-    const holders = new Set(all.flat().map(({ place }) => place.within));
+    const holders = new Set(
+      this.intents.all().flatMap(({ place, worker }) => [place?.within, worker?.within]),
+    );
     const rivals = all.flatMap((ranks) => {
       const first = cyclic(ranks, 0);
       const isFixed = isList(parseSpec(first.place.spec).placement);
@@ -182,7 +201,7 @@ export class RankPlacer {
     return group.ranks.map((rank) => {
       const { tasks } = this.plans.plan(this.node, stepOfRanks(group, cpus), rank.place.spec);
       const place = { ...rank.place, cpus: String(cpus) };
-      return { ...rank, cpus: cyclic(tasks, place.share).cpus, place };
+      return { ...rank, cpus: cyclic(tasks, place.share).cpus, place, worker: undefined };
     });
   }
 
@@ -201,7 +220,7 @@ export class RankPlacer {
       // Slurm's list was for the task.
       environment: new TaskEnvironment({ ...variables, SLURM_CPU_BIND_TYPE: undefined }),
       presentCpus: this.node.cgroups.kernel.getAffinity(target.pid),
-      // A rank's GPUs are neither reordered nor hidden.
+      // A rank's GPUs are never reordered.
       visibleGpus: [],
       allowedMemory: () => allowedMemory(this.node, target),
       whyNoCpuset: () => 'a rank shares the cgroup of its task (affinity-rank can set the policy)',
@@ -226,16 +245,24 @@ function requireConsistent(
   }
 }
 
+/** `shown` are the GPUs that the rank sees, where it is to keep only its own. */
 function ofRank(
   outcome: Outcome,
   { rank: number }: RankCall,
   { gpus }: RankGroup,
   share: number,
+  shown: readonly VisibleGpu[],
 ): Outcome {
-  const exported = Object.keys(outcome.export).length > 0;
-  const gpu = gpus.length > 0 ? { AFFINITY_GPUS: cyclic(gpus, share).id } : {};
-  const own = exported ? { AFFINITY_LOCAL_ID: String(number.id), ...gpu } : {};
-  return { ...outcome, export: { ...outcome.export, ...own } };
+  if (Object.keys(outcome.export).length === 0) return outcome;
+  const own: Record<string, string> = { AFFINITY_LOCAL_ID: String(number.id) };
+  if (gpus.length > 0) own.AFFINITY_GPUS = cyclic(gpus, share).id;
+  if (shown.length < 2) return { ...outcome, export: { ...outcome.export, ...own } };
+  const { export: list, unset } = showing([cyclic(shown, number.id)]);
+  return {
+    ...outcome,
+    export: { ...outcome.export, ...own, ...list },
+    unset: [...outcome.unset, ...unset],
+  };
 }
 
 /** Two slurmds on one host each have their own cgroup for a job. */

@@ -1,6 +1,6 @@
 import { decideIntent, requireKnownStep, type Launch } from '../decide/launch.ts';
 import { boundOutcome } from '../decide/outcome.ts';
-import { specForRanksBelow } from '../decide/ranks.ts';
+import { followsGpu, specForRanksBelow } from '../decide/ranks.ts';
 import type { ChosenSpec } from '../../planner/intent.ts';
 import type { Spec } from '../../planner/spec.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
@@ -59,7 +59,13 @@ export class TaskPlacer {
         decided,
         `${call.host} task ${read.localId}`,
       );
-      return { outcome, intents: [{ ...task, ...held }] };
+      // A task that a site's default left on Slurm's CPUs is not moved later either.
+      const isGuess =
+        step.gpus && step.tasks > 1 && (by === 'user' || !cpus.equals(read.presentCpus));
+      return {
+        outcome,
+        intents: [{ ...task, ...held, followsGpu: isGuess ? followsGpu(plan.spec) : undefined }],
+      };
     });
   }
 

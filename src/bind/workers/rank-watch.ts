@@ -3,8 +3,8 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import { isAlive, readStartTime, readStatus, type ProcessId } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { SlurmCgroups } from '../../node/linux/slurm-cgroups.ts';
-import { claimsIn, numberOf } from '../../node/slurm/rank.ts';
-import type { Environment } from '../../node/slurm/task-environment.ts';
+import { claimsIn, isPythonsChild, numberOf } from '../../node/slurm/rank.ts';
+import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
 import type { ThrottledLog } from '../../base/throttled-log.ts';
 import { NewIds } from './new-ids.ts';
 import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
@@ -31,6 +31,8 @@ interface Parts {
   readonly log: ThrottledLog;
   /** With the path of a job that has a new process or thread. */
   readonly onBirth: (job: string) => void;
+  /** With the path of a job, and the spec of one of its new processes. */
+  readonly onRequest: (job: string, spec: string) => void;
   /** Says whether anyone has asked for the rank to be bound. */
   readonly onFound: (rank: FoundRank) => Promise<boolean>;
 }
@@ -102,9 +104,12 @@ export class RankWatch {
     const variables = await slowReads.variables(uid, pid);
     const { job, name } = cgroups.layout.stepOf(step) ?? {};
     if (variables && job && name === 'batch') this.parts.requests.note(job.path, variables);
+    const { request } = new TaskEnvironment(variables ?? {});
+    if (job && request !== undefined) this.parts.onRequest(job.path, request);
     if (!variables || claimsIn(variables).length === 0) return false;
     const lineage = await this.parts.lineage.trace(cgroups, status, step, variables);
     if (lineage?.root !== pid || !lineage.launcherVariables || this.#isClosed) return false;
+    if (await this.#isHelper(uid, pid, lineage)) return true;
     const rank = { ...process, uid, step, lineage, variables };
     const number = unlessProblem(() => numberOf(lineage.claim, Infinity));
     this.parts.ranks.add({ ...process, step, rank: number });
@@ -112,5 +117,14 @@ export class RankWatch {
     const isTakenUp = await onFound(rank);
     if (job && !isTakenUp) this.parts.requests.note(job.path, variables, true);
     return true;
+  }
+
+  /** Whether it has only inherited the number that a worker gave itself. */
+  async #isHelper(uid: number, pid: number, { claim, launcher }: Lineage): Promise<boolean> {
+    for (const one of claim.launcher.kind === 'torch' ? [pid, launcher.pid] : []) {
+      const words = await this.parts.slowReads.read(uid, one, 'cmdline');
+      if (isPythonsChild(words.split('\0', 16))) return true;
+    }
+    return false;
   }
 }

@@ -48,6 +48,7 @@ export function describeJob(job: Run, width: number): string[] {
   return [
     ...heading,
     ...drawAccount(job, width),
+    ...describeGpus(job),
     ...steps.flatMap((step) => describeStep(step, width)),
     ...(job.droppedTasks ? ['', `${count(job.droppedTasks, 'more task')} did not fit.`] : []),
     ...(findings.length === 0 ? ['', 'No findings.'] : describeFindings(findings, width)),
@@ -59,15 +60,52 @@ export function describeJob(job: Run, width: number): string[] {
   ];
 }
 
+/** Nothing where no driver has told of any. */
+function describeGpus({ gpuUse = [], running }: Run): string[] {
+  if (
+    gpuUse.every((one) => one.busyPercent === undefined && !one.pids && one.measuredSeconds === 0)
+  ) {
+    return [];
+  }
+  const rows = gpuUse.map(({ gpu, busyPercent, pids, idleSeconds, measuredSeconds }) => [
+    printable(gpu),
+    measuredSeconds > 0
+      ? `${Math.round((100 * idleSeconds) / measuredSeconds)}% of the time`
+      : 'unknown',
+    ...(running
+      ? [
+          busyPercent === undefined ? 'unknown' : `${busyPercent}%`,
+          pids ? pids.join() || '-' : 'unknown',
+        ]
+      : []),
+  ]);
+  const heading = ['GPU', 'idle', ...(running ? ['load now', 'pids'] : [])];
+  return ['', ...table([heading, ...rows]).map((line) => `  ${line}`)];
+}
+
 function describeStep({ name, running, cpus, tasks }: StepReport, width: number): string[] {
   if (tasks.length === 0) return [];
+  const showsGpus = tasks.some((task) => task.usesGpus);
+  const heading = [
+    'task',
+    'pid',
+    'intended',
+    'actual',
+    'threads',
+    'hold',
+    ...(showsGpus ? ['GPU'] : []),
+    'name',
+  ];
   const rows = tasks.map((task) => [
-    task.rank === undefined ? String(task.localId ?? '-') : `rank ${task.rank}`,
+    task.rank === undefined
+      ? String(task.localId ?? (task.worker ? 'worker' : '-'))
+      : `rank ${task.rank}`,
     String(task.pid),
     task.intended ?? '-',
     (task.actual || '-') + (task.strays > 0 ? ' !' : ''),
     String(task.threads),
     task.source === 'slurm' ? "observe (Slurm's)" : (task.hold ?? '-'),
+    ...(showsGpus ? [printable(task.usesGpus?.join() ?? '-')] : []),
     printable(task.name),
   ]);
   const ranks = tasks.flatMap(({ rank }) => rank ?? []);
@@ -75,9 +113,7 @@ function describeStep({ name, running, cpus, tasks }: StepReport, width: number)
   return [
     '',
     `Step ${printable(name)}${running ? '' : ' (ended)'}: CPU ${cpus ?? 'unknown'}`,
-    ...table([['task', 'pid', 'intended', 'actual', 'threads', 'hold', 'name'], ...rows]).map(
-      (line) => `  ${line}`,
-    ),
+    ...table([heading, ...rows]).map((line) => `  ${line}`),
     ...(new Set(ranks).size < ranks.length
       ? ['  Ranks with the same number were started by different launchers.']
       : []),

@@ -87,11 +87,24 @@ function describeJobs({ layout, jobs }: Status, holders: readonly Holder[]): str
 
 function describeRanks(jobs: readonly Run[], holders: readonly Holder[]): string[] {
   const ranks = jobs.flatMap((job) => ranksOf(job).map((rank) => ({ job: job.id, ...rank })));
-  const rows = ranks.map(({ job, rank = 0, pid, actual, hold = 'unbound', name }, index) => [
-    paint(cyclic(JOB_COLOURS, jobs.length + index), holders[jobs.length + index]?.mark ?? ''),
-    ...[job, rank, pid, actual, hold].map(String),
-    printable(name),
-  ]);
-  const heading = ['', 'job', 'rank', 'pid', 'machine', 'hold', 'name'];
+  const showsGpus = ranks.some(({ usesGpus }) => usesGpus);
+  const rows = ranks.map(
+    ({ job, rank = '-', pid, actual, hold = 'unbound', usesGpus, name }, index) => [
+      paint(cyclic(JOB_COLOURS, jobs.length + index), holders[jobs.length + index]?.mark ?? ''),
+      ...[job, rank, pid, actual, hold].map(String),
+      ...(showsGpus ? [printable(usesGpus?.join() ?? '-')] : []),
+      printable(name),
+    ],
+  );
+  const heading = [
+    '',
+    'job',
+    'rank',
+    'pid',
+    'machine',
+    'hold',
+    ...(showsGpus ? ['GPU'] : []),
+    'name',
+  ];
   return rows.length === 0 ? [] : ['', ...table([heading, ...rows])];
 }

@@ -1,5 +1,5 @@
 import type { Intent } from '../../planner/intent.ts';
-import { sum } from '../../base/collections.ts';
+import { rememberingEach, sum } from '../../base/collections.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet, NumaSet } from '../../node/ids/ids.ts';
 import type { JobRequest } from '../../node/slurm/job-request.ts';
@@ -25,6 +25,14 @@ export interface ObservedTask {
   readonly cpusPerTask: number | undefined;
   /** Those that it can see; empty also where that is unknown. */
   readonly gpus: readonly Gpu[];
+  /** Those that Slurm gave its step, by its variables. */
+  readonly stepGpus?: readonly Gpu[] | undefined;
+  /** The one that the driver shows it to use, or several. Undefined where it shows none. */
+  readonly usesGpus?: readonly Gpu[] | undefined;
+  /** Whether it is neither a task nor a rank, and is known only for its use of a GPU. */
+  readonly isWorker?: boolean | undefined;
+  /** Whether it, or what it starts, is to be placed by the GPU that it opens. */
+  readonly awaitsWorkers?: boolean | undefined;
   /** Undefined where nobody bound it. */
   readonly intent: ObservedIntent | undefined;
   /** What was written to the cgroup that we bound it in. */
@@ -56,7 +64,7 @@ export interface ObservedStep extends Allocation {
   readonly name: string;
   /** Each thread is in one of these. A rank that we have bound is one of them. */
   readonly tasks: readonly ObservedTask[];
-  /** The other ranks. Their threads count as their task's too. */
+  /** The other ranks and workers. Their threads count as their task's too. */
   readonly unboundRanks?: readonly ObservedTask[];
 }
 
@@ -77,6 +85,8 @@ export interface ObservedJob extends Allocation {
   readonly labels?: Labels | undefined;
   readonly gpus?: readonly Gpu[] | undefined;
   readonly stderrIsData?: boolean | undefined;
+  /** Whether the drivers list its GPUs' processes, so that a task without `usesGpus` uses none. */
+  readonly knowsGpuUsers?: boolean | undefined;
   readonly steps: readonly ObservedStep[];
 }
 
@@ -94,10 +104,13 @@ export function rowsOf({ tasks, unboundRanks = [] }: ObservedStep): ObservedTask
   return [...tasks, ...unboundRanks];
 }
 
-export function gpusOfJob(job: ObservedJob): readonly Gpu[] {
-  const gpus = new Set(job.gpus ?? tasksOf(job).flatMap((task) => task.gpus));
+/** As the Prolog registered them, or else as its tasks' variables say. */
+export const gpusOfJob = rememberingEach((job: ObservedJob): readonly Gpu[] => {
+  const ofTask = ({ gpus, rank, isWorker, stepGpus = [] }: ObservedTask) =>
+    rank || isWorker ? stepGpus : [...gpus, ...stepGpus];
+  const gpus = new Set(job.gpus ?? tasksOf(job).flatMap(ofTask));
   return [...gpus].sort((a, b) => (a.id < b.id ? -1 : 1));
-}
+});
 
 export function isRunning(task: ObservedTask): boolean {
   return task.groups.length > 0;

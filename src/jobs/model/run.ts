@@ -1,6 +1,7 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { FINDING_CODES, SEVERITIES } from '../../base/finding.ts';
 import { oneOf } from '../../base/schema.ts';
+import { GpuAccountSchema } from './gpu-use.ts';
 import { LabelsSchema } from './labels.ts';
 import { StepSchema } from './steps.ts';
 import { UsageSchema } from './usage.ts';
@@ -53,6 +54,9 @@ export const RunSchema = Type.Object({
   cpus: Type.Optional(Type.String({ description: 'Absent where the allocation is unknown' })),
   abstractCpus: Type.Optional(Type.String()),
   gpus: Type.Optional(Type.Array(Type.String())),
+  gpuUse: Type.Optional(
+    Type.Array(GpuAccountSchema, { description: "Only for the job's owner and root" }),
+  ),
   uid: Type.Optional(Type.Integer()),
   ...LabelsSchema.properties,
   registered: Type.Optional(Type.Boolean({ description: "Whether those are the Prolog's word" })),

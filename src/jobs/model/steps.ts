@@ -15,6 +15,9 @@ const TaskSchema = Type.Object({
   rank: Type.Optional(
     Type.Integer({ description: 'Its local rank, where mpirun or torchrun started it' }),
   ),
+  worker: Type.Optional(
+    Type.Boolean({ description: 'It is neither a task nor a rank, but uses a GPU' }),
+  ),
   pid: Type.Integer(),
   name: Type.String(),
   intended: Type.Optional(Type.String({ description: 'Absent where nobody bound the task' })),
@@ -25,6 +28,11 @@ const TaskSchema = Type.Object({
   threads: Type.Integer(),
   strays: Type.Integer(),
   gpus: Type.Array(Type.String()),
+  usesGpus: Type.Optional(
+    Type.Array(Type.String(), {
+      description: 'As the driver shows it. Several where none stands out',
+    }),
+  ),
   note: Type.Optional(NoteSchema),
 });
 
@@ -48,6 +56,7 @@ function reportTask(task: ObservedTask): TaskReport {
   return {
     localId,
     rank: task.rank?.id,
+    worker: task.isWorker,
     pid,
     name,
     intended: intent?.cpus.toString(),
@@ -58,6 +67,7 @@ function reportTask(task: ObservedTask): TaskReport {
     threads: threadCount(groups),
     strays: threadCount(straysOf(task)),
     gpus: task.gpus.map((gpu) => gpu.id),
+    usesGpus: task.usesGpus?.map((gpu) => gpu.id),
     note,
   };
 }
@@ -104,5 +114,9 @@ function fuller(earlier: StepReport, later: StepReport): StepReport {
 }
 
 function inOrder(a: TaskReport, b: TaskReport): number {
-  return (a.rank ?? -1) - (b.rank ?? -1) || (a.localId ?? 0) - (b.localId ?? 0);
+  return (
+    Number(a.worker ?? false) - Number(b.worker ?? false) ||
+    (a.rank ?? -1) - (b.rank ?? -1) ||
+    (a.localId ?? 0) - (b.localId ?? 0)
+  );
 }

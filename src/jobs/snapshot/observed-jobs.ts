@@ -13,8 +13,9 @@ import { gpusAt } from '../../node/slurm/task-gpus.ts';
 import type { StepFolder } from './cgroup-tree.ts';
 import type { NamedJob } from './job-cgroups.ts';
 import type { LeafSampler } from './leaf-sampler.ts';
-import { boundTask, slurmBoundTask, unboundTask } from './observed-tasks.ts';
+import { boundTask, slurmBoundTask, unboundTask, withGpuUse } from './observed-tasks.ts';
 import { sampleProcessTrees } from './process-trees.ts';
+import type { GpuWatch } from '../state/gpu-watch.ts';
 import type { KnownRank } from '../state/found-ranks.ts';
 import type { TaskDetails } from './task-details.ts';
 import { unboundRanksIn } from './unbound-ranks.ts';
@@ -24,6 +25,7 @@ type ThreadsByTask = Map<number, readonly ThreadGroup[]>;
 interface Sources {
   readonly node: NodeView;
   readonly allocations: Pick<Allocations, 'of'>;
+  readonly gpuWatch: Pick<GpuWatch, 'of'>;
   readonly sampler: LeafSampler;
   readonly details: TaskDetails;
 }
@@ -61,6 +63,7 @@ export class ObservedJobs {
     const { node, allocations } = this.sources;
     const { path: key, id, base, inode, cpuset } = folder;
     const steps: ObservedStep[] = [];
+    const gpuUsers = this.sources.gpuWatch.of({ key, inode })?.processes;
     const isOfThisRun = (task: ObservedTask) =>
       isRunning(task) || (this.#runs.get(task.pid) ?? inode) === inode;
     for (const step of folder.steps) {
@@ -68,19 +71,20 @@ export class ObservedJobs {
       const tasks = this.#tasksOf(step.path, step, await this.#threadsOf(step)).filter(isOfThisRun);
       const registered = allocations.of(folder, step.name).cpus;
       const noted = this.#notes.get(step.path)?.filter((note) => note.isRank) ?? [];
-      const unboundRanks = await unboundRanksIn(
-        this.sources,
-        tasks,
-        this.#ranks.get(step.path) ?? [],
-        noted,
-      );
+      const workers = gpuUsers?.filter((process) => process.step === step.path) ?? [];
+      const unboundRanks = await unboundRanksIn(this.sources, tasks, {
+        found: this.#ranks.get(step.path) ?? [],
+        notes: noted,
+        workers,
+        isInScript: isScriptStep(step.name),
+      });
       const isShown = (task: ObservedTask) => !unboundRanks.some(({ pid }) => pid === task.pid);
       steps.push({
         name: step.name,
         cpuset: step.cpuset,
         registered,
-        tasks: tasks.filter(isShown),
-        unboundRanks,
+        tasks: tasks.filter(isShown).map((task) => withGpuUse(task, workers)),
+        unboundRanks: unboundRanks.map((task) => withGpuUse(task, workers)),
       });
     }
     const {
@@ -103,6 +107,7 @@ export class ObservedJobs {
       cpuset,
       registered,
       gpus,
+      knowsGpuUsers: gpuUsers !== undefined,
       labels,
       stderrIsData,
       steps,
@@ -182,10 +187,11 @@ export class ObservedJobs {
     const intents = new Map(this.#intents.get(path)?.map((intent) => [intent.pid, intent]));
     const notes = new Map(this.#notes.get(path)?.map((note) => [note.pid, note]));
     const leaves = new Map(step?.leaves.map((leaf) => [leaf.path, leaf]));
-    const slurmBinds = step !== undefined && !isScriptStep(step.name) && bindsTasks(node);
+    const isInScript = step && isScriptStep(step.name);
+    const slurmBinds = isInScript === false && bindsTasks(node);
     return [...new Set([...intents.keys(), ...threads.keys(), ...notes.keys()])].map((pid) => {
       const [groups, intent, noted] = [threads.get(pid), intents.get(pid), notes.get(pid)];
-      const seen = { pid, groups: groups ?? [], details: groups && details.of(pid) };
+      const seen = { pid, groups: groups ?? [], isInScript, details: groups && details.of(pid) };
       if (intent) {
         return { ...boundTask(node, seen, intent), cpuset: leaves.get(intent.cgroup) };
       }

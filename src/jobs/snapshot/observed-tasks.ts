@@ -1,16 +1,19 @@
 /** Puts what is known of a task beside its threads. */
 import { cyclic } from '../../base/collections.ts';
 import type { TaskIntent } from '../state/task-intent.ts';
+import type { GpuProcess } from '../model/gpu-use.ts';
 import type { ObservedTask } from '../model/observed.ts';
 import type { ThreadGroup } from '../../node/linux/sweep.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
-import { visibleGpus } from '../../node/slurm/task-gpus.ts';
+import { gpusAt, slurmGpuIndices, visibleGpus } from '../../node/slurm/task-gpus.ts';
 import type { Details } from './task-details.ts';
 
 export interface SeenTask {
   readonly pid: number;
   /** Empty once it has exited. */
   readonly groups: readonly ThreadGroup[];
+  /** Whether it is in a batch or interactive step. */
+  readonly isInScript?: boolean | undefined;
   readonly details?: Partial<Details> | undefined;
 }
 
@@ -21,15 +24,27 @@ export function boundTask(node: Machine, seen: SeenTask, intent: TaskIntent): Ob
     uid,
     localId,
     intent: { cpus, memory, hold, whyNotFenced, source: 'affinityd' },
+    awaitsWorkers: intent.followsGpu ?? intent.ranks !== undefined,
   };
-  return rank ? asRank({ ...task, rank }) : task;
+  return intent.isRank || rank ? asRank({ ...task, rank }) : task;
 }
 
-/** Rank i uses the i-th GPU that it sees. Its Slurm variables are its task's. */
+/**
+ * For a rank or a worker, whose Slurm variables are its task's. Rank i is taken to use the i-th GPU
+ * that it sees, unless ranks share GPUs: some programs then deal them in turn, and some in blocks.
+ */
 export function asRank(task: ObservedTask): ObservedTask {
-  const { rank, gpus } = task;
-  const own = rank && gpus.length > 0 ? [cyclic(gpus, rank.id)] : gpus;
-  return { ...task, localId: undefined, cpusPerTask: undefined, gpus: own };
+  const { rank, gpus, note } = task;
+  const own = rank && rank.size <= gpus.length ? [cyclic(gpus, rank.id)] : gpus;
+  const isWorker = rank || note ? undefined : true;
+  return { ...task, localId: undefined, cpusPerTask: undefined, gpus: own, isWorker };
+}
+
+/** Adds what the driver says. For a rank or a worker, that replaces the guess. */
+export function withGpuUse(task: ObservedTask, processes: readonly GpuProcess[]): ObservedTask {
+  const usesGpus = processes.find(({ pid }) => pid === task.pid)?.gpus;
+  if (!usesGpus) return task;
+  return { ...task, usesGpus, gpus: task.rank || task.isWorker ? usesGpus : task.gpus };
 }
 
 /** Slurm's own binding is an intent to observe, read from the task's variables. */
@@ -41,9 +56,12 @@ export function slurmBoundTask(node: Machine, seen: SeenTask): ObservedTask {
 }
 
 export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): ObservedTask {
-  const { pid, groups, details = {} } = seen;
+  const { pid, groups, isInScript, details = {} } = seen;
   const { name = '', uid, localId, cpusPerTask, restarts, gpuVariables: variables } = details;
-  const gpus = variables ? visibleGpus(node, { variables, underSlurm }).map(({ gpu }) => gpu) : [];
+  const context = variables && { variables, underSlurm, isInScript };
+  const gpus = context ? visibleGpus(node, context).map(({ gpu }) => gpu) : [];
+  const stepGpus =
+    context && gpusAt(node, slurmGpuIndices(context)).filter((gpu) => gpu !== undefined);
   // Before its exec, a task still has the name of what forked it.
   const own = name === 'slurmstepd' ? '' : name;
   return {
@@ -55,6 +73,7 @@ export function unboundTask(node: Machine, seen: SeenTask, underSlurm = true): O
     restarts,
     groups,
     gpus,
+    stepGpus,
     intent: undefined,
     ...details.traits,
   };

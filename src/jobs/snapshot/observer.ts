@@ -9,6 +9,7 @@ import type { LiveNode, NodeView } from '../../node/live/live-node.ts';
 import { isRunning, rowsOf, type ObservedJob } from '../model/observed.ts';
 import type { Allocations } from '../state/allocations.ts';
 import type { FoundRanks } from '../state/found-ranks.ts';
+import type { GpuWatch } from '../state/gpu-watch.ts';
 import type { Notes } from '../state/notes.ts';
 import type { TaskIntent } from '../state/task-intent.ts';
 import type { TaskStore } from '../state/task-store.ts';
@@ -39,6 +40,7 @@ interface Parts {
   readonly intents: Pick<TaskStore<TaskIntent>, 'all'>;
   readonly notes: Pick<Notes, 'all'>;
   readonly ranks: FoundRanks;
+  readonly gpuWatch: Pick<GpuWatch, 'of'>;
   readonly allocations: Pick<Allocations, 'of'>;
 }
 
@@ -115,7 +117,7 @@ export class Observer {
   }
 
   async #take(settled: readonly ObservedJob[]): Promise<Snapshot> {
-    const { node: liveNode, allocations, ranks } = this.parts;
+    const { node: liveNode, allocations, ranks, gpuWatch } = this.parts;
     const node = liveNode.view;
     // Taken before the scan, so that the kernel is never judged by news that came after it.
     const [intents, notes] = [this.parts.intents.all(), this.parts.notes.all()];
@@ -133,7 +135,7 @@ export class Observer {
 
     const due = folders.filter((folder) => !isSettled(folder));
     await this.#sampler.sample(due, folders);
-    const sources = { node, allocations, sampler: this.#sampler, details: this.#details };
+    const sources = { node, allocations, gpuWatch, sampler: this.#sampler, details: this.#details };
     const observed = new ObservedJobs(sources, ownIntents, ownNotes, ranks.all());
     const attempt = (key: string, observing: Promise<void>) =>
       observing.catch((error: unknown) => failures.set(key, messageOf(error)));

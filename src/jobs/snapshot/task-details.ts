@@ -10,6 +10,7 @@ import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import { requestIn } from '../../node/slurm/job-request.ts';
 import { TaskEnvironment, type Environment } from '../../node/slurm/task-environment.ts';
 import { GPU_VARIABLES } from '../../node/slurm/task-gpus.ts';
+import { asksForRanks } from '../../planner/spec.ts';
 import { parseStat } from '../../node/linux/cpu-time.ts';
 
 /** A task is read again this long after each reading, as a wrapper script execs its program. */
@@ -27,7 +28,10 @@ export interface Details {
   /** Where we or Slurm bound it at its launch. */
   readonly exportedCpus?: CpuSet | undefined;
   readonly slurmCpus?: CpuSet | undefined;
-  readonly traits?: Pick<ObservedTask, 'labels' | 'hasTerminal' | 'request' | 'reportVariables'>;
+  readonly traits?: Pick<
+    ObservedTask,
+    'labels' | 'hasTerminal' | 'request' | 'reportVariables' | 'awaitsWorkers'
+  >;
   /** Undefined where it has none. */
   readonly gpuVariables?: Environment | undefined;
 }
@@ -115,6 +119,7 @@ function factsIn(
     labels: labelsClaimedIn(variables),
     hasTerminal,
     request: requestIn(variables),
+    awaitsWorkers: asksForRanks(environment.request),
     reportVariables: withoutGaps({ SLURM_AFFINITY_REPORT, SLURM_JOB_QOS }),
   };
   return { localId, cpusPerTask, restarts, traits, exportedCpus, slurmCpus, gpuVariables };

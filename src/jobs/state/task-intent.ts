@@ -25,6 +25,15 @@ const RankPlace = Type.Object({
 /** What it takes to give a rank's siblings their places, and to move it aside for another launcher. */
 export type RankPlace = Static<typeof RankPlace>;
 
+/** Of a process that is placed by nothing but the GPU which it uses. */
+export interface WorkerPlace {
+  /** The CPUs that it divides with other workers, and the bound task or rank whose they are. */
+  readonly pool: string;
+  readonly within?: number | undefined;
+  /** The GPU that it was placed by. Without one, it has all of the pool. */
+  readonly gpu?: string | undefined;
+}
+
 /** The intent of one task or rank, with all the processes that it starts. */
 export interface TaskIntent extends Intent, TaskId {
   /** False from before the first write until the kernel has been read back. */
@@ -37,6 +46,9 @@ export interface TaskIntent extends Intent, TaskId {
   readonly ranks?: ChosenSpec | undefined;
   /** Only a rank has one. */
   readonly place?: RankPlace | undefined;
+  /** Whether it was placed by a guess at its GPU, and may change places with a sibling. */
+  readonly followsGpu?: boolean | undefined;
+  readonly worker?: WorkerPlace | undefined;
 }
 
 const IdList = Type.String({ minLength: 1 });
@@ -52,6 +64,14 @@ const Stored = Type.Object({
   stepCpus: Type.Optional(IdList),
   ranks: Type.Optional(Type.Object({ spec: Type.String(), by: oneOf(['user', 'site']) })),
   place: Type.Optional(RankPlace),
+  followsGpu: Type.Optional(Type.Boolean()),
+  worker: Type.Optional(
+    Type.Object({
+      pool: IdList,
+      within: Type.Optional(Type.Integer()),
+      gpu: Type.Optional(Type.String()),
+    }),
+  ),
 });
 
 export function reviveIntent(stored: unknown): TaskIntent {

@@ -13,6 +13,9 @@ const LAUNCHERS = [
   { kind: 'hydra', id: 'MPI_LOCALRANKID', sizes: ['MPI_LOCALNRANKS'] },
 ] as const;
 
+const BINDING_SETTINGS =
+  /^((OMPI|PRTE)_MCA_(.*(binding|mapping)_policy|bind_?to|map_?by)|I_MPI_PIN(_DOMAIN|_PROCESSOR_LIST|_ORDER)?|HYDRA_BINDING)$/;
+
 type Launcher = (typeof LAUNCHERS)[number];
 
 /** A process's word, unchecked, on which rank of its node it is. */
@@ -29,8 +32,8 @@ export interface RankNumber {
 
 export function claimsIn(variables: Environment): RankClaim[] {
   const claims = LAUNCHERS.flatMap((launcher): RankClaim[] => {
-    const id = variables[launcher.id];
     const size = launcher.sizes.map((name) => variables[name]).find((text) => text !== undefined);
+    const id = launcher.kind === 'torch' ? torchRank(variables, size) : variables[launcher.id];
     return id === undefined ? [] : [{ launcher, id, size }];
   });
   const [first, ...others] = claims;
@@ -44,6 +47,25 @@ export function claimsIn(variables: Environment): RankClaim[] {
     ({ id, size }) => id === first.id && size === (first.size ?? size),
   );
   return isCopy ? others : claims;
+}
+
+function torchRank(variables: Environment, size: string | undefined): string | undefined {
+  const { LOCAL_RANK: id, RANK: rank = '', CUDA_VISIBLE_DEVICES: gpus } = variables;
+  // Lightning's workers are not told how many they are, and their parent is one of them.
+  if (size === undefined) return variables.NODE_RANK === undefined ? id : undefined;
+  // torchrun --virtual-local-rank shows each worker one GPU, and calls them all 0.
+  const isVirtual =
+    id === '0' && variables.TORCHELASTIC_RUN_ID !== undefined && gpus?.includes(',') === false;
+  const position = Number(rank) % Number(size);
+  return isVirtual && position > 0 ? String(position) : id;
+}
+
+/**
+ * Whether Python's multiprocessing started a process with these arguments. Such a worker sets its
+ * rank's variables only once it runs, so its helpers are the first in which /proc shows them.
+ */
+export function isPythonsChild(words: readonly string[]): boolean {
+  return words.some((word) => word.startsWith('from multiprocessing.'));
 }
 
 /** What a process claims and its parent does not. A rank's children inherit the rest. */
@@ -81,18 +103,21 @@ export function bindsByDefault({ launcher }: RankClaim, variables: Environment):
   return launcher.kind === 'openmpi' || variables.I_MPI_ROOT !== undefined;
 }
 
-/** Whether the user told the launcher where to put its ranks. */
+/** Whether the user told the launcher where to put its ranks, or may have. */
 export function isToldToBind(
   variables: Environment,
   launcherArguments: readonly string[],
 ): boolean {
-  const settings =
-    /^((OMPI|PRTE)_MCA_.*(binding|mapping)_policy|I_MPI_PIN(_DOMAIN|_PROCESSOR_LIST|_ORDER)?|HYDRA_BINDING)$/;
   const options =
     /^--?(bind-to|map-by|binding|cpu-(set|list|bind)|rankfile|rf|numa.binding|bind_cores_to_rank)(=|$)/;
+  // As in `--prtemca hwloc_default_binding_policy core`.
+  const parameters = /^(\w+_(binding|mapping)_policy|bind_?to|map_?by)$/;
+  // Open MPI 5's daemon on a further node gets mpirun's options by message, where we cannot see them.
+  const isHidden = /(^|\/)prted$/.test(launcherArguments[0] ?? '');
   return (
-    Object.keys(variables).some((name) => settings.test(name)) ||
-    launcherArguments.some((word) => options.test(word))
+    isHidden ||
+    Object.keys(variables).some((name) => BINDING_SETTINGS.test(name)) ||
+    launcherArguments.some((word) => options.test(word) || parameters.test(word))
   );
 }
 

@@ -1,3 +1,4 @@
+import { range } from '../../base/collections.ts';
 import { gpuAtSlurmIndex, gpuWithUuid, MAX_GPUS, VENDORS } from '../topology/devices.ts';
 import type { Gpu, Vendor } from '../topology/devices.ts';
 import type { Machine } from './machine.ts';
@@ -7,7 +8,11 @@ import type { Environment } from './task-environment.ts';
 export interface VisibleGpu {
   readonly gpu: Gpu;
   readonly name: string;
+  /** The variable that has this name, where that is HIP's and not the vendor's usual one. */
+  readonly variable?: HipVariable;
 }
+
+type HipVariable = 'HIP_VISIBLE_DEVICES' | 'CUDA_VISIBLE_DEVICES';
 
 /** The variable that tells each vendor's runtime which GPUs to show. */
 export const VISIBILITY_VARIABLES = {
@@ -19,10 +24,12 @@ export const VISIBILITY_VARIABLES = {
 /** The variables that `visibleGpus` reads. */
 export const GPU_VARIABLES = [
   ...Object.values(VISIBILITY_VARIABLES),
+  'HIP_VISIBLE_DEVICES',
   'CUDA_DEVICE_ORDER',
   'ZE_FLAT_DEVICE_HIERARCHY',
   'SLURM_STEP_GPUS',
   'SLURM_JOB_GPUS',
+  'SLURM_EXTERNAL_LAUNCHER',
   'SLURMD_TRES_BIND',
   'AFFINITY_GPU_FILES',
 ] as const;
@@ -30,6 +37,8 @@ export const GPU_VARIABLES = [
 export interface GpuContext {
   readonly variables: Environment;
   readonly underSlurm: boolean;
+  /** Whether its cgroup is that of a batch or interactive step. */
+  readonly isInScript?: boolean | undefined;
 }
 
 /** Whether Slurm gave each task GPUs of its own, as with `--gpus-per-task` or `--gpu-bind`. */
@@ -49,20 +58,52 @@ export function visibleGpus(machine: Machine, context: GpuContext): VisibleGpu[]
   const vendor = computeVendor(devices.gpus);
   if (vendor === undefined) return [];
   const numbered = numberedGpus(machine, vendor, context);
-  // HIP obeys CUDA's variable too.
-  const fallback = vendor === 'amd' ? variables.CUDA_VISIBLE_DEVICES : undefined;
-  const list = variables[VISIBILITY_VARIABLES[vendor]] ?? fallback;
+  const list = variables[VISIBILITY_VARIABLES[vendor]];
+  const variable = vendor === 'amd' ? hipVariable(variables) : undefined;
+  if (variable) {
+    // ROCr filters first, and HIP then counts what is left from 0.
+    const left =
+      list === undefined ? numbered : listed(machine, list, numbered).map(({ gpu }) => gpu);
+    return listed(machine, variables[variable] ?? '', left).map((one) => ({ ...one, variable }));
+  }
   if (list === undefined) return underSlurm ? [] : allGpus(devices.gpus, vendor, numbered);
+  if (vendor !== 'intel') return listed(machine, list, numbered);
 
-  const names = list.split(',', MAX_GPUS).map((text) => text.trim());
-  if (vendor === 'intel') names.sort((a, b) => Number(a) - Number(b));
-  const visible = names.map((name) => {
-    // Level Zero's "1.0" is a tile of GPU 1.
-    const ordinal = (vendor === 'intel' ? /^(\d+)(\.\d+)?$/ : /^(\d+)$/).exec(name)?.[1];
+  // Level Zero's "1.0" is a stack of GPU 1, unless each stack has a number of its own.
+  const hasStacks = new Set(numbered).size < numbered.length;
+  const numberIn = (name: string) => (hasStacks ? name : name.replace(/\.\d+$/, ''));
+  return listed(machine, list, numbered, numberIn).sort((a, b) => Number(a.name) - Number(b.name));
+}
+
+/** Empty if any entry of the list names no GPU. */
+function listed(
+  { devices }: Machine,
+  list: string,
+  numbered: readonly Gpu[],
+  numberIn = (name: string) => name,
+): VisibleGpu[] {
+  const visible = list.split(',', MAX_GPUS).map((text) => {
+    const name = text.trim();
     const byUuid = /^(GPU|MIG)-./.test(name) ? gpuWithUuid(devices, name) : undefined;
-    return { name, gpu: ordinal === undefined ? byUuid : numbered[Number(ordinal)] };
+    return { name, gpu: /^\d+$/.test(numberIn(name)) ? numbered[Number(numberIn(name))] : byUuid };
   });
   return visible.every((entry): entry is VisibleGpu => entry.gpu !== undefined) ? visible : [];
+}
+
+/** HIP obeys its own variable, or else CUDA's. Slurm's copy of ROCr's list is nobody's choice. */
+function hipVariable(variables: Environment): HipVariable | undefined {
+  const { HIP_VISIBLE_DEVICES: hip, CUDA_VISIBLE_DEVICES: cuda, ROCR_VISIBLE_DEVICES } = variables;
+  if (hip) return 'HIP_VISIBLE_DEVICES';
+  return cuda && cuda !== ROCR_VISIBLE_DEVICES ? 'CUDA_VISIBLE_DEVICES' : undefined;
+}
+
+/**
+ * The GPUs that Slurm gave a step, by index. It renews only one of its two variables, so the other
+ * may be that of the job from which this one was submitted.
+ */
+export function slurmGpuIndices({ variables, isInScript }: GpuContext): string {
+  const hasWholeJob = isInScript === true || variables.SLURM_EXTERNAL_LAUNCHER !== undefined;
+  return (hasWholeJob ? variables.SLURM_JOB_GPUS : variables.SLURM_STEP_GPUS) ?? '';
 }
 
 /** The GPUs behind a list of Slurm's indices, such as the Prolog's `SLURM_JOB_GPUS`. */
@@ -115,13 +156,16 @@ function numberedGpus(machine: Machine, vendor: Vendor, context: GpuContext): re
       // ROCr follows the driver, which numbers its files in the same order.
       return byPci.sort((a, b) => (a.minor ?? 0) - (b.minor ?? 0));
     case 'intel':
-      // Then a number is a tile, and we do not know how many a GPU has.
-      return /^(FLAT|COMBINED)$/.test(variables.ZE_FLAT_DEVICE_HIERARCHY ?? '') ? [] : byPci;
+      // Unless told otherwise, Level Zero counts each stack as a device.
+      return variables.ZE_FLAT_DEVICE_HIERARCHY === 'COMPOSITE'
+        ? byPci
+        : byPci.flatMap((gpu) => range(gpu.stacks ?? 1).map(() => gpu));
   }
 }
 
 /** One entry for each part of a split GPU. */
-function openableGpus(machine: Machine, { variables, underSlurm }: GpuContext): Gpu[] {
+function openableGpus(machine: Machine, context: GpuContext): Gpu[] {
+  const { variables, underSlurm } = context;
   const { gpus } = machine.devices;
   const perPart = (gpu: Gpu) => (gpu.parts ?? (gpu.pci ? [gpu] : gpu.slurmIndices)).map(() => gpu);
   if (!underSlurm || !machine.slurm.constrainsDevices) return gpus.flatMap(perPart);
@@ -135,7 +179,7 @@ function openableGpus(machine: Machine, { variables, underSlurm }: GpuContext): 
       return own.filter((file) => files.includes(file)).map(() => gpu);
     });
   }
-  const own = gpusAt(machine, variables.SLURM_STEP_GPUS ?? variables.SLURM_JOB_GPUS ?? '');
+  const own = gpusAt(machine, slurmGpuIndices(context));
   if (own.length === 0 || !own.every((gpu) => gpu !== undefined)) return [];
   // Slurm shuts a task out only from the devices that it hands out.
   return [...own, ...gpus.filter((gpu) => !isScheduled(gpu)).flatMap(perPart)];

@@ -9,7 +9,7 @@ export const OF_PROGRAMS = [
   names('OMP_NUM_THREADS', 'OMP_PLACES', 'OMP_PROC_BIND', 'GOMP_CPU_AFFINITY', 'KMP_AFFINITY'),
   names('CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER', 'ROCR_VISIBLE_DEVICES', 'SLURM_STEP_GPUS'),
   names('ZE_AFFINITY_MASK', 'ZE_FLAT_DEVICE_HIERARCHY', 'UCX_NET_DEVICES', 'FI_TCP_IFACE'),
-  names('FI_VERBS_DEVICE_NAME', 'FI_VERBS_IFACE', 'FI_CXI_DEVICE_NAME'),
+  names('FI_VERBS_DEVICE_NAME', 'FI_VERBS_IFACE', 'FI_CXI_DEVICE_NAME', 'HIP_VISIBLE_DEVICES'),
 ].flat();
 
 const OF_BOTH = [
@@ -31,7 +31,7 @@ export const OF_TASKS = [
 
 /** What affinity-rank sends besides. */
 export const OF_RANKS = [
-  names('LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'LOCAL_SIZE', 'TORCHELASTIC_RUN_ID'),
+  names('LOCAL_RANK', 'LOCAL_WORLD_SIZE', 'LOCAL_SIZE', 'TORCHELASTIC_RUN_ID', 'RANK', 'NODE_RANK'),
   names('OMPI_COMM_WORLD_LOCAL_RANK', 'OMPI_COMM_WORLD_LOCAL_SIZE'),
   names('MV2_COMM_WORLD_LOCAL_RANK', 'MV2_COMM_WORLD_LOCAL_SIZE'),
   names('MVP_COMM_WORLD_LOCAL_RANK', 'MVP_COMM_WORLD_LOCAL_SIZE'),
@@ -55,6 +55,7 @@ const OF_PROCESSES = [
   names('OMPI_MCA_hwloc_default_binding_policy', 'OMPI_MCA_rmaps_default_mapping_policy'),
   names('PRTE_MCA_hwloc_default_binding_policy', 'PRTE_MCA_rmaps_default_mapping_policy'),
   names('PRTE_MCA_hwloc_base_binding_policy', 'PRTE_MCA_rmaps_base_mapping_policy'),
+  names('PRTE_MCA_bindto', 'PRTE_MCA_bind_to', 'PRTE_MCA_mapby', 'PRTE_MCA_map_by'),
   names('HYDRA_BINDING'),
   names('SLURM_NTASKS', 'SLURM_NTASKS_PER_NODE', 'SLURM_CPUS_ON_NODE', 'SLURM_CPUS_PER_GPU'),
   names('SLURM_MEM_PER_CPU', 'SLURM_MEM_PER_NODE'),

@@ -202,7 +202,8 @@ function tally(label: string, values: readonly string[], see: () => (string | un
   return { labels: [label], read };
 }
 
-function gpuDistance(topology: Topology, { gpus, groups }: ObservedTask): string | undefined {
+function gpuDistance(topology: Topology, task: ObservedTask): string | undefined {
+  const { groups, usesGpus: gpus = task.gpus } = task;
   if (gpus.length === 0) return undefined;
   if (gpus.some((gpu) => !gpu.cpus)) return 'unknown';
   return GPU_DISTANCES[gradeOf(topology, { cpus: cpusOfGroups(groups), gpus })];

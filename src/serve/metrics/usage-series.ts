@@ -63,6 +63,12 @@ export function usageSeries(
           cpuSeconds,
         ]),
     ),
+    job_allocated_gpu_seconds_total: perRun('GPU time that a job has held.', [], (job) => [
+      [{}, job.usage?.allocatedGpuSeconds],
+    ]),
+    job_idle_gpu_seconds_total: perRun('GPU time in which a job ran nothing on it.', [], (job) => [
+      [{}, job.usage?.idleGpuSeconds],
+    ]),
     job_finding_seconds_total: perRun(
       "How long a job's longest finding of a code has held.",
       ['code', 'severity', 'cause'],

@@ -10,12 +10,15 @@ import { numaTitle, sectionsOf, sectionTitle } from '../../node/topology/section
 import type { Topology } from '../../node/topology/topology.ts';
 
 const MARKS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
+const SHOWN_USERS = 4;
 
 /** A job or a task, whose CPUs are marked. */
 export interface Holder {
   readonly mark: string;
   readonly label: string;
   readonly cpus: CpuSet;
+  /** The ids of the GPUs that it uses. */
+  readonly gpus?: readonly string[] | undefined;
 }
 
 export interface DrawnCore {
@@ -45,18 +48,27 @@ export interface Picture {
   readonly holders: readonly Holder[];
 }
 
-/** The running ranks of a job, as far as the viewer may see them. */
+/** The running ranks of a job and its processes that use GPUs, as far as the viewer may see them. */
 export function ranksOf({ steps = [] }: Run) {
   const tasks = steps.flatMap((step) => (step.running ? step.tasks : []));
-  return tasks.filter(({ rank, threads }) => rank !== undefined && threads > 0);
+  return tasks.filter(
+    ({ rank, usesGpus, threads }) => (rank ?? usesGpus) !== undefined && threads > 0,
+  );
+}
+
+/** Such as `rank 1`. */
+function nameOf({ rank, localId, pid }: ReturnType<typeof ranksOf>[number]): string {
+  if (rank !== undefined) return `rank ${rank}`;
+  return localId === undefined ? `pid ${pid}` : `task ${localId}`;
 }
 
 /** The jobs, and then their ranks. A job keeps the CPUs that none of its ranks may use. */
 export function holdersOf(jobs: readonly Run[]): Holder[] {
   const ranks = jobs.map((job) =>
-    ranksOf(job).map(({ rank = 0, actual }) => ({
-      label: `job ${job.id} rank ${rank}`,
-      cpus: IdSet.parse<MachineCpu>(actual),
+    ranksOf(job).map((rank) => ({
+      label: `job ${job.id} ${nameOf(rank)}`,
+      cpus: IdSet.parse<MachineCpu>(rank.actual),
+      gpus: rank.usesGpus,
     })),
   );
   const own = jobs.map(({ id, cpus = '' }, index) => ({
@@ -76,7 +88,10 @@ export function pictureOf(report: TopologyReport, holders: readonly Holder[] = [
   const sections = sectionsOf(topology);
   const described = new Map(topology.cores.map((core, index) => [core, report.cores[index]]));
   const devices = [
-    ...report.gpus.map((gpu) => ({ label: gpuLabel(gpu), cpus: gpu.cpus })),
+    ...report.gpus.map((gpu) => ({
+      label: gpuLabel(gpu) + usersOf(gpu.id, holders),
+      cpus: gpu.cpus,
+    })),
     ...report.nics.map(({ name, pci, cpus }) => ({ label: `NIC ${name} (${pci})`, cpus })),
   ].map(({ label, cpus }) => {
     const near: CpuSet = IdSet.parse(cpus ?? '');
@@ -121,6 +136,12 @@ function gpuLabel({ id, file, nvmlIndex, slurmIndices, parts }: TopologyReport['
     parts ? count(parts.length, 'part') : [],
   ].flat();
   return names.length === 0 ? `GPU ${id}` : `GPU ${id} (${names.join(', ')})`;
+}
+
+function usersOf(gpu: string, holders: readonly Holder[]): string {
+  const marks = holders.flatMap(({ mark, gpus }) => (gpus?.includes(gpu) ? mark : []));
+  const more = marks.length > SHOWN_USERS ? ` and ${marks.length - SHOWN_USERS} more` : '';
+  return marks.length === 0 ? '' : `, used by ${marks.slice(0, SHOWN_USERS).join(' ')}${more}`;
 }
 
 function summaryOf({ slurm, offline }: TopologyReport, topology: Topology): string[] {

@@ -11,6 +11,7 @@ import { canSpread } from '../../jobs/model/pile.ts';
 import type { LiveRun, Runs } from '../../jobs/runs/runs.ts';
 import type { Observer } from '../../jobs/snapshot/observer.ts';
 import type { Allocations } from '../../jobs/state/allocations.ts';
+import type { GpuWatch } from '../../jobs/state/gpu-watch.ts';
 import type { Notes } from '../../jobs/state/notes.ts';
 import type { Kernel } from '../../node/linux/kernel.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
@@ -26,6 +27,7 @@ interface Parts {
   readonly node: LiveNode;
   readonly observer: Observer;
   readonly runs: Runs;
+  readonly gpuWatch: GpuWatch;
   readonly intents: Intents;
   readonly notes: Notes;
   readonly allocations: Allocations;

@@ -28,6 +28,9 @@ import { Scheduler, SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
 import { FoundRanks } from '../../jobs/state/found-ranks.ts';
 import { scheduleAudits } from './audits.ts';
 import { askSystemForUser, UserNames } from '../../node/live/user-names.ts';
+import { scheduleGpuReadings } from './gpus.ts';
+import { GpuWatch } from '../../jobs/state/gpu-watch.ts';
+import { gpuDrivers, type AskDrivers } from '../../node/devices/gpu-drivers.ts';
 
 /** Leaves time to bind a rank within 2 s of its start, even if it takes a second look. */
 const RANK_SCAN_SECONDS = 1;
@@ -41,6 +44,7 @@ export async function openServices(
   log: Log,
   notifyJob = notifyThroughSlurm,
   askForUser = askSystemForUser,
+  askDrivers?: AskDrivers,
 ) {
   const { clock } = kernel;
   let settings = first;
@@ -62,11 +66,26 @@ export async function openServices(
   const hasWork = () => runs.live.length + intents.size + notes.size > 0 || observer.mayHaveJobs;
   const scheduler = new Scheduler(clock, throttled, hasWork);
   const [slowReads, ranks] = [new SlowReads(kernel), new FoundRanks(kernel)];
-  const shared = { kernel, slowReads, node, intents, notes, allocations, ranks, runs };
+  const gpuWatch = new GpuWatch(
+    askDrivers ?? gpuDrivers(kernel, () => sourcesIn(settings)),
+    markChanged,
+  );
+  const shared = { kernel, slowReads, node, intents, notes, allocations, ranks, gpuWatch, runs };
   const observer: Observer = new Observer(shared, (news) => {
     scheduler.wake(news);
   });
 
+  const turns = new Turns(clock);
+  const policy = () => settings.binding;
+  const gpus = scheduleGpuReadings({
+    ...shared,
+    observer,
+    scheduler,
+    turns,
+    config,
+    policy,
+    log: throttled,
+  });
   const lineage = new RankLineage(slowReads);
   const requests = new ScriptRequests();
   const rankWatch = new RankWatch({
@@ -74,7 +93,11 @@ export async function openServices(
     lineage,
     requests,
     log: throttled,
-    onBirth: markChanged,
+    onBirth(job) {
+      markChanged(job);
+      gpus.noteBirth(job);
+    },
+    onRequest: gpus.noteRequest,
     onFound: bindFoundRank,
   });
   scheduler.every(
@@ -105,13 +128,12 @@ export async function openServices(
   });
   const writesCpusets = () => settings.cgroup.write_allocations && !settings.binding.dry_run;
   const registrar = new Registrar(node, allocations, runs, users, writesCpusets, throttled);
-  const turns = new Turns(clock);
   const binder = new Binder({
     ...shared,
     lineage,
     turns,
     registrar,
-    policy: () => settings.binding,
+    policy,
   });
   const launchLog = new LaunchLog(notes, log, throttled);
   const reporter: Reporter = new Reporter({
@@ -190,6 +212,7 @@ export async function openServices(
     health: (): Health => ({
       ...node.health(),
       cgroups: layoutFinding()?.message,
+      gpus: gpuWatch.problem && `the GPUs' use: ${gpuWatch.problem}`,
       state: state.error(),
       audit: scheduler.problem ?? auditor.problem,
     }),
@@ -204,6 +227,7 @@ export async function openServices(
 
     async close(): Promise<void> {
       rankWatch.close();
+      gpus.close();
       await scheduler.close();
       await observer.close();
       await state.close();
