@@ -141,11 +141,12 @@ describe('gpu-idle', () => {
   });
 
   test.each([
-    [4, /^--cpus-per-gpu=4 /],
-    [1, /^Prepare the data/],
+    [4, /^--cpus-per-task=4 +# in place of --cpus-per-task=1$/],
+    [1, /^prepare the data/],
   ])('with %i busy loaders on its one core, the CPUs cannot feed it', async (loaders, fix) => {
     const { node, driver, script, workers, found } = await setUp({ gpus: ['0-3', '4-7'] });
-    const [pid] = workers(await script({ held: [0], jobCpus: '0' }), [0]);
+    const env = { SLURM_CPUS_ON_NODE: '1', SLURM_CPUS_PER_TASK: '1' };
+    const [pid] = workers(await script({ held: [0], jobCpus: '0', env }), [0]);
     node.workers(pid, loaders);
     driver.busy = { 0: 6 };
     await node.pass(LONG);

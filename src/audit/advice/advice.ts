@@ -32,6 +32,10 @@ export const CAUSES = [
   'larger-than-node',
   'file-cache',
   'pool-sized-early',
+  'never-opened',
+  'fewer-tasks-than-gpus',
+  'all-on-one-gpu',
+  'cpu-bound',
 ] as const;
 
 export type Cause = (typeof CAUSES)[number];

@@ -2,9 +2,12 @@ import { sum } from '../../base/collections.ts';
 import { count } from '../../base/text.ts';
 import type { GpuAccount } from '../../jobs/model/gpu-use.ts';
 import type { Run } from '../../jobs/model/run.ts';
+import { tasksOnNode } from '../../node/slurm/job-request.ts';
 import type { Config } from '../../settings/config.ts';
+import type { Advice } from '../advice/advice.ts';
+import { newRequest } from '../advice/request.ts';
 import type { AccountEvidence } from '../sample/evidence.ts';
-import type { Detector, Wording } from './detector.ts';
+import type { Detector } from './detector.ts';
 
 /** A job may load its data for this many times `audit.idle_after`. */
 const START_UP = 3;
@@ -15,8 +18,6 @@ interface IdleGpus {
   /** How long the one that idled longest did. */
   readonly seconds: number;
 }
-
-type Advice = Pick<Wording, 'cause' | 'fix'> & { readonly why: string };
 
 /** A slow start is no waste if the job goes on to use its GPUs, so all of the run is judged. */
 export const gpuIdle: Detector<IdleGpus, AccountEvidence> = {
@@ -79,14 +80,14 @@ function adviceFor({ idle, others }: IdleGpus, evidence: AccountEvidence): Advic
     return {
       cause: 'unknown',
       why: `A process had ${them} open. What it did instead is not known.`,
-      fix: 'Run the parts that need no GPU as a job of their own, without GPUs.',
+      fix: 'run the parts that need no GPU as a job of their own, without GPUs',
     };
   }
   if (others.length === 0) {
     return {
       cause: 'never-opened',
       why: `No process was seen to open ${them}.`,
-      fix: 'Leave out --gres and the --gpus options, or use a build of the program that runs on GPUs.',
+      fix: 'leave out --gres and the --gpus options, or use a build of the program that runs on GPUs',
     };
   }
   const users = sum(others.map(({ peakUsers }) => peakUsers));
@@ -104,7 +105,7 @@ function adviceFor({ idle, others }: IdleGpus, evidence: AccountEvidence): Advic
 /** Such a program takes the first GPU that it sees, so it must be shown another. */
 function whenAllOnOne({ steps = [] }: Run, users: number): Advice {
   const rows = steps.flatMap(({ tasks }) => tasks);
-  const advice = (who: string, fix: string) => ({
+  const advice = (who: string, fix: string): Advice => ({
     cause: 'all-on-one-gpu',
     why: `All ${users} ${who} used the same GPU.`,
     fix,
@@ -122,23 +123,25 @@ function whenAllOnOne({ steps = [] }: Run, users: number): Advice {
     ? advice('tasks', 'export SLURM_AFFINITY_BIND=auto,one_gpu')
     : advice(
         'workers',
-        'Have each worker choose a GPU of its own, as with torch.cuda.set_device(rank).',
+        'have each worker choose a GPU of its own, as with torch.cuda.set_device(rank)',
       );
 }
 
-/** More cores help only threads that waited for one. */
-function whenStarved({ run: { usage }, holding, node }: AccountEvidence, gpus: number): Advice {
+/** More cores help only threads that waited for one, and a GPU is due only its part of the node. */
+function whenStarved({ run, holding, node, terms }: AccountEvidence, gpus: number): Advice {
   const { cores = 1, cpus = 1 } = holding ?? {};
-  const why = `Meanwhile the job's ${count(cores, 'core')} had no time to spare.`;
-  const waiting = (usage?.waitedSeconds ?? 0) / Math.max(1, usage?.measuredSeconds ?? 0);
-  const fairCpus = Math.floor(
+  const { waitedSeconds = 0, measuredSeconds = 0 } = run.usage ?? {};
+  const due = Math.floor(
     (node.topology.online.size * gpus) / Math.max(1, node.devices.gpus.length),
   );
-  const wanted = Math.min(fairCpus, cpus + Math.round(waiting));
-  const perGpu = Math.floor(wanted / gpus);
-  const fix =
-    perGpu * gpus > cpus
-      ? `--cpus-per-gpu=${perGpu}   # in place of --cpus-per-task`
-      : 'Prepare the data ahead of the job, or load it with more workers on more cores.';
-  return { cause: 'cpu-bound', why, fix };
+  const wanted = Math.min(due, cpus + Math.round(waitedSeconds / Math.max(1, measuredSeconds)));
+  const request = terms && newRequest(terms, wanted, tasksOnNode(terms.request));
+  return {
+    cause: 'cpu-bound',
+    why: `Meanwhile the job's ${count(cores, 'core')} had no time to spare.`,
+    fix:
+      wanted > cpus
+        ? (request ?? `ask for ${wanted} CPUs on this node`)
+        : 'prepare the data ahead of the job, or load it with more workers on more cores',
+  };
 }
