@@ -1,8 +1,12 @@
 // What the lab cannot stage cheaply: srun's ways with long lines, and Slurm's rarer answers.
+import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
 import { answersIn } from '../../src/cli/login/overlap.ts';
+import { METRICS } from '../../src/cli/prometheus/queries.ts';
 import { mergeSteps } from '../../src/jobs/model/steps.ts';
 import { ctl, execute, HOOK, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
@@ -38,6 +42,13 @@ test("an answer is whole after srun has cut it up, mixed it with others and the 
   });
 });
 
+function pathWith(scripts) {
+  const entries = Object.entries(scripts).map(([name, text]) => [name, `#!/bin/sh\n${text}\n`]);
+  const bin = scratch(Object.fromEntries(entries));
+  for (const name of Object.keys(scripts)) chmodSync(join(bin, name), 0o755);
+  return `${bin}:${process.env.PATH}`;
+}
+
 const row = (state) => `echo 7 7 ${state} ${process.getuid()} ${process.getgid()} u 'n[3-4]'`;
 const FORGOTTEN = 'echo slurm_load_jobs error: Invalid job id specified >&2; exit 1';
 
@@ -50,18 +61,41 @@ test.each([
   [{ squeue: row('RUNNING'), srun: 'echo no steps >&2; exit 1' }, 2, 'n[3-4]: no steps'],
   [{ squeue: row('RUNNING'), srun: 'exec sleep 60' }, 2, 'srun gave no answer within 2 s'],
 ])('where Slurm says %j', async (scripts, status, message) => {
-  const entries = Object.entries(scripts).map(([name, text]) => [name, `#!/bin/sh\n${text}\n`]);
-  const bin = scratch(Object.fromEntries(entries));
-  for (const name of Object.keys(scripts)) chmodSync(join(bin, name), 0o755);
-  const env = {
-    PATH: `${bin}:${process.env.PATH}`,
-    AFFINITY_TIMEOUT: message.includes('within') ? 2 : 30,
-  };
+  const env = { PATH: pathWith(scripts), AFFINITY_TIMEOUT: message.includes('within') ? 2 : 30 };
   expect(await ctl(['job', '7'], { env })).toEqual({
     status,
     stdout: '',
     stderr: expect.stringContaining(message),
   });
+});
+
+test('an ended job comes from Prometheus, with its cause and a fix', async () => {
+  const run = { instance: 'n3:9876', slurm_job: '7', run: 'a', started: '2026-01-01T00:00:00Z' };
+  const finding = { ...run, code: 'pile-up', cause: 'pinning-option' };
+  const series = {
+    [METRICS.allocated]: [{ ...run, user: 'u' }, 400],
+    [METRICS.used]: [run, 100],
+    [METRICS.lost]: [finding, 300],
+    [METRICS.held]: [{ ...finding, severity: 'warning' }, 100],
+    [METRICS.end]: [run, Date.parse('2026-01-01T00:01:40Z') / 1000],
+  };
+  const store = createServer(async (request, response) => {
+    const [metric, value] = series[/affinityd_\w+/.exec(await text(request))[0]] ?? [];
+    response.end(
+      JSON.stringify({ data: { result: metric ? [{ metric, value: [0, value] }] : [] } }),
+    );
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => store.close());
+  await once(store, 'listening');
+  const config = `report.prometheus = "http://127.0.0.1:${store.address().port}"`;
+  const site = ['--config', join(scratch({ config }), 'config')];
+  const ask = async (squeue, ...words) =>
+    (await ctl([...words, ...site], { env: { PATH: pathWith({ squeue }) } })).stdout;
+
+  for (const squeue of [row('COMPLETED'), FORGOTTEN, 'exit 1']) {
+    expect(await ask(squeue, 'job', '7')).toMatch(/GROMACS pinned[^]*fix: Run it with -pin off/);
+  }
+  expect(await ask('', 'jobs')).toMatch(/^7 +u +2026-01-01T00:01:40Z +n3 +25% .* pile-up$/m);
 });
 
 test("a login node's questions, however far each had got, push none of a job's steps out", () => {

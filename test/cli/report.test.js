@@ -4,6 +4,8 @@ import { createServer } from 'node:http';
 import { createServer as overTls } from 'node:https';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { CAUSES } from '../../src/audit/advice/advice.ts';
+import { REMEDIES } from '../../src/cli/prometheus/causes.ts';
 import { csvLine } from '../../src/cli/csv.ts';
 import { among } from '../../src/cli/prometheus/queries.ts';
 import { ctl, CTL, execute, start } from '../support/programs.js';
@@ -129,4 +131,8 @@ test('a password on the command line has left the process list before it is sent
   const { pid } = start(process.execPath, [CTL, 'report', '--prometheus', address]);
   await once(server, 'request');
   expect(readFileSync(`/proc/${pid}/cmdline`, 'utf8')).toMatch(/^affinityctl\0*$/);
+});
+
+test('each cause that the advice can name has a general fix, for a job that has ended', () => {
+  expect(CAUSES.filter((cause) => !REMEDIES.has(cause))).toEqual(['unknown']);
 });

@@ -6,7 +6,9 @@ import { RELEASES } from './targets.js';
 const SETTINGS = `
 binding.default = "auto"
 report.default = "always"
-audit.pile_up_after = 2`;
+audit.pile_up_after = 2
+# The two nodes and the login node really have the same CPUs.
+audit.ignore = ["interference"]`;
 
 describe.each(RELEASES)('a login node under Slurm $name', (target) => {
   const guest = useGuest(target, { shape: '2x2x1', order: 'linear' });
@@ -66,6 +68,10 @@ describe.each(RELEASES)('a login node under Slurm $name', (target) => {
     });
   });
 
+  test('its pile-up can be spread from here', async () => {
+    expect((await json('alice', `job ${job} --respread`)).moves).toMatchObject([{ node: 'node2' }]);
+  });
+
   test('one node is shown in full, and one whose daemon is away is named', async () => {
     expect((await ctl('alice', `job ${job} --node node2`)).stdout).toMatch(
       /^On node2:[^]*omp-spin/,
@@ -73,7 +79,7 @@ describe.each(RELEASES)('a login node under Slurm $name', (target) => {
     await guest.run('systemctl stop affinityd-node1');
     expect(await ctl('alice', `job ${job}`)).toMatchObject({
       status: 2,
-      stdout: expect.stringContaining('pile-up'),
+      stdout: expect.stringMatching(/on 1 node:\n.*\n +node2 /),
       stderr: expect.stringMatching(/^Left out: node1: cannot reach affinityd/),
     });
   });

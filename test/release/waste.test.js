@@ -288,7 +288,7 @@ test.runIf(CAN_MAKE_CPUSETS)(
   'a real job that ended before any scrape, under a daemon since killed, counts in full',
   async () => {
     const node = await slurmLikeNode(`${FAST_AUDITS}http.listen = "0"`);
-    const env = { SLURM_JOB_USER: 'u1', SLURM_ARRAY_JOB_ID: '12', SLURM_ARRAY_TASK_ID: '5' };
+    const env = { SLURM_ARRAY_JOB_ID: '12', SLURM_ARRAY_TASK_ID: '5' };
     // The kernel ends it after two seconds on a CPU, however busy the machine is.
     const command = "prlimit --cpu=2 sh -c 'while :; do :; done'";
     const task = await node.launch({ spec: `map_cpu:${A}`, jobCpus: A, env, command });
@@ -304,10 +304,13 @@ test.runIf(CAN_MAKE_CPUSETS)(
     });
     await expect.poll(() => query('affinityd_build_info')).toHaveLength(1);
     const { rows } = await ctlJson(['report', '--prometheus', url]);
-    expect(rows).toMatchObject([
-      { key: 'u1', usedCpuSeconds: expect.closeTo(2, 0), lostCpuSeconds: 0 },
-    ]);
-    expect(rows[0].allocatedCpuSeconds).toBeGreaterThan(1.5);
+    expect(rows).toMatchObject([{ key: 'root', usedCpuSeconds: expect.closeTo(2, 0) }]);
+    const [{ allocatedCpuSeconds, usedCpuSeconds, lostCpuSeconds }] = rows;
+    expect(allocatedCpuSeconds).toBeGreaterThan(1.5);
+    // Its CPU idles for the audits after its task's end.
+    expect(lostCpuSeconds).toBeLessThanOrEqual(
+      Math.max(0, allocatedCpuSeconds - usedCpuSeconds) + 0.01,
+    );
     expect(await ctlJson(['job', '12_5', '--prometheus', url])).toMatchObject({
       id: '1',
       state: 'ended',

@@ -73,7 +73,8 @@ async function respread(options: LoginOptions, job: QueuedJob): Promise<void> {
   show(options, { moves }, () =>
     moves.map(({ pid, node, cpus }) => `Process ${pid} on ${node} is now on CPU ${cpus}`),
   );
-  tellOfFailures(answers.failures);
+  // The other nodes have no pile-up to spread.
+  tellOfFailures(answers.failures.filter(({ isUnknown }) => !isUnknown));
 }
 
 async function showLive(options: LoginOptions, queued: QueuedJob, step?: string): Promise<void> {

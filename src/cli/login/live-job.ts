@@ -26,7 +26,7 @@ export async function askLiveJob(job: QueuedJob, step?: string): Promise<LiveJob
   const { id, squeueId, user } = job;
   const path = `/v1/jobs/${step === undefined ? id : `${id}.${step}`}`;
   const answers = await askNodes<Run>(job, 'GET', path);
-  requireReply(answers, step !== undefined);
+  requireReply(answers);
   const nodes = answers.replies.map(({ node, reply }) => ({ ...reply, node }));
   return {
     id,
@@ -41,9 +41,9 @@ export async function askLiveJob(job: QueuedJob, step?: string): Promise<LiveJob
   };
 }
 
-export function requireReply({ replies, failures }: Answers<unknown>, mayBeUnknown = false): void {
+export function requireReply({ replies, failures }: Answers<unknown>): void {
   if (replies.length > 0) return;
-  const isUnknown = mayBeUnknown && failures.every((failure) => failure.isUnknown);
+  const isUnknown = failures.every((failure) => failure.isUnknown);
   throw new Problem(
     isUnknown ? 'not-found' : 'daemon-unreachable',
     describeFailures(failures).join('\n'),
