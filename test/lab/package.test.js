@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { buildRevision, FIRST_RELEASE } from '../../scripts/build-revision.js';
+import { buildRevision, FIRST_RELEASE, LAST_RELEASE } from '../../scripts/build-revision.js';
 import { VERSION } from '../../src/base/version.ts';
 import { shellBlocks } from '../support/documents.js';
 import { examplesOn, expectShown } from '../support/examples.js';
@@ -110,6 +110,47 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
     await expect
       .poll(() => guest.run('grep Cpus_allowed_list /proc/$(pgrep -x -u alice sleep)/status'))
       .toMatch(/\t2$/);
+    await guest.cancelJobs();
+  });
+
+  test('the .deb upgrades the last release under a running job, and nothing is lost', async () => {
+    const last = build(buildRevision(LAST_RELEASE), '--only', 'deb');
+    await guest.run(`
+      dpkg --purge affinityd; dpkg -i ${last.deb}
+      sed -i 's/^# pile_up_after = 6/pile_up_after = 2/' /etc/affinityd/affinityd.toml
+      systemctl reload affinityd`);
+    const ended = await guest.sbatch('-n1', 'echo $SLURM_JOB_ID; sleep 4');
+    await guest.start(
+      'SLURM_AFFINITY_BIND=strict,fence,mask_cpu:0x5 OMP_NUM_THREADS=2 GOMP_CPU_AFFINITY=0 srun -n1 -c2 omp-spin',
+    );
+    const id = await guest.run('squeue -ho %A');
+    const pileUp = async () =>
+      (await guest.job(id)).findings.find(({ code }) => code === 'pile-up');
+    await expect.poll(async () => (await pileUp())?.seconds ?? 0).toBeGreaterThan(10);
+    const [before, history] = [await guest.job(id), await guest.job(ended)];
+
+    await guest.run(`dpkg -i --force-confold ${today.deb}`);
+    // A running job shows the findings that hold, and the new daemon must see that first.
+    await expect.poll(pileUp).toBeDefined();
+    expect((await pileUp()).seconds).toBeGreaterThan(10);
+    const after = await guest.job(id);
+    expect(after).toMatchObject({
+      running: true,
+      startedAt: before.startedAt,
+      user: 'alice',
+      steps: [{ tasks: [{ pid: before.steps[0].tasks[0].pid, intended: '0,2', hold: 'fence' }] }],
+    });
+    const held = (2 * (Date.now() - Date.parse(before.startedAt))) / 1000;
+    expect(after.usage.allocatedCpuSeconds).toBeLessThan(held + 10);
+    for (const [time, seconds] of Object.entries(before.usage)) {
+      expect(after.usage[time], time).toBeGreaterThanOrEqual(seconds);
+    }
+    expect(await guest.job(ended)).toMatchObject({
+      endedAt: history.endedAt,
+      usage: history.usage,
+    });
+    expect(await guest.get('/healthz')).toMatchObject({ status: 'ok' });
+    expect(await guest.run('affinityd --check-config')).toContain('audit.pile_up_after = 2');
     await guest.cancelJobs();
   });
 
