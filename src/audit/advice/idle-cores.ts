@@ -110,8 +110,12 @@ export function adviseOnIdleness(idleness: Idleness): Advice & { neededCores: nu
   // GPUs may have been asked for by the task.
   const tasks = request.nodes > 1 || idleness.hasGpus ? asked : Math.min(asked, Math.max(1, ranks));
   const needsLessMemory = cpusForMemory(terms) > neededCores * perCore;
+  const caution =
+    tasks < asked
+      ? ` It was seen to run ${count(tasks, 'task')} at a time; if it has a short step with more, keep those.`
+      : '';
   return advice(
-    `${enough}${inCpus} would have done.`,
+    `${enough}${inCpus} would have done.${caution}`,
     newRequest(terms, neededCores * perCore, tasks) ??
       `ask for ${enough} on this node${needsLessMemory ? `, if it can do with less than its ${memoryOf(request)} MiB` : ''}`,
   );
