@@ -43,13 +43,17 @@ export async function cluster([rig]) {
   }
 }
 
-/** No two archives are the same, as no two nodes have just the same memory. */
-async function writeCaptures(rig) {
+/** Its helpers are TypeScript, so they are bundled first. */
+export async function loadCapturedNodes(rig) {
   const outfile = join(rig.folder, 'captured-nodes.cjs');
   const entryPoints = [join(import.meta.dirname, 'captured-nodes.js')];
   buildSync({ entryPoints, bundle: true, platform: 'node', outfile });
-  const { capturedNode, memoryFiles, packArchive } = (await import(pathToFileURL(outfile))).default;
+  return (await import(pathToFileURL(outfile))).default;
+}
 
+/** No two archives are the same, as no two nodes have just the same memory. */
+async function writeCaptures(rig) {
+  const { capturedNode, memoryFiles, packArchive } = await loadCapturedNodes(rig);
   const tarOf = (files) =>
     gunzipSync(packArchive(new Map(Object.entries(files).map(([at, it]) => [at, `${it}\n`]))));
   const tars = new Map(
@@ -71,7 +75,7 @@ async function writeCaptures(rig) {
 
 function writeConf({ folder }, cpuLines, gpuLines) {
   const write = (name, lines) => writeFileSync(join(folder, name), `${lines.join('\n')}\n`);
-  write('cgroup.conf', ['ConstrainCores=yes']);
+  write('cgroup.conf', ['ConstrainCores=yes', 'ConstrainDevices=yes']);
   write(
     'gres.conf',
     gpuLines.flatMap((names) => [

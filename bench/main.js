@@ -4,6 +4,7 @@ import { parseArgs } from 'node:util';
 import { buildRevision } from '../scripts/build-revision.js';
 import { audits, idle, soak } from './audits.js';
 import { cluster } from './cluster.js';
+import { fit } from './fit.js';
 import { gains } from './gains.js';
 import { gpus } from './gpus.js';
 import { launches, startUp } from './launches.js';
@@ -14,7 +15,7 @@ import { restart } from './restart.js';
 import { PROJECT, Rig } from './rig.js';
 
 /** These have goals, and run by default. */
-const USUAL = { launches, noise, gpus, restart };
+const USUAL = { launches, noise, gpus, restart, fit };
 const PARTS = { ...USUAL, 'start-up': startUp, plans, audits, gains, cluster, idle, soak };
 const { values, positionals } = parseArgs({
   options: { against: { type: 'string' } },

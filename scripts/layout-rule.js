@@ -15,10 +15,7 @@ const FLOORS = {
   jobs: ['model', 'state', 'snapshot', 'runs'],
   bind: [['decide', 'hold'], 'launch', 'workers'],
   audit: ['account', 'advice', 'sample', 'findings', '.', 'report'],
-  doctor: [
-    ['setup', 'check'],
-    ['conf', 'fit', 'cluster'],
-  ],
+  doctor: ['.', ['fit', 'setup'], 'check', ['conf', 'cluster']],
   serve: [['picture', 'service'], 'metrics', 'api', '.'],
 };
 

@@ -26,6 +26,8 @@ export const NODE_CODES = [
   'setting-removed',
   'setting-unknown',
   'task-plugin',
+  'plain-job-refused',
+  'one-job-per-node',
   'cgroup-layout-unknown',
   'topology-changed',
 ] as const;

@@ -1,4 +1,4 @@
-import type { NotChecked } from '../doctor/check/not-checked.ts';
+import type { NotChecked } from '../doctor/gaps.ts';
 import { hasErrors, type Finding } from '../base/finding.ts';
 import { costOf, toldToOwner } from '../audit/report/user-report.ts';
 import { printable } from '../base/text.ts';
@@ -28,6 +28,13 @@ export function describeFindings(findings: readonly Finding[], width: number): s
       ...labelled('fix:', fix),
       ...(nextTime === undefined || nextTime === fix ? [] : labelled('next time:', nextTime)),
     ];
+  });
+}
+
+export function describeNotes(notes: readonly string[], width: number): string[] {
+  return notes.flatMap((note) => {
+    const [first = '', ...more] = wrap(`Note: ${printable(note)}`, width, '  ');
+    return ['', first.trimStart(), ...more];
   });
 }
 

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { readDevices } from '../node/devices/discovery.ts';
 import { askNvml, usesNvml } from '../node/devices/nvml.ts';
+import { readDeviceSigns } from '../node/live/device-signs.ts';
 import { discoverSlurm, findSlurmConf, isThisMachine } from '../node/live/discovery.ts';
 import type { SlurmSite, Sources } from '../node/live/discovery.ts';
 import { hostNames } from '../node/live/slurm-installation.ts';
@@ -55,7 +56,8 @@ export async function loadSlurm(options: Sources): Promise<SlurmSite> {
 
 async function findDevices(hardware: Hardware, sources: Sources): Promise<DeviceReport[]> {
   const nvml = usesNvml(sources) ? [await askNvml(hardware, sources)] : [];
-  return [...readDevices(hardware, sources), ...nvml];
+  const signs = hardware.inXml ? [] : [readDeviceSigns(hardware.sys)];
+  return [...readDevices(hardware, sources), ...signs, ...nvml];
 }
 
 /** This node's settings apply only to this node. */

@@ -8,7 +8,7 @@ import { VERSION } from '../base/version.ts';
 type Handler = (options: never, operands: string[]) => Promise<void>;
 
 const MAX_ROWS = 10_000_000;
-const ONE_NODE = ['reason', 'sysroot', 'xml', 'node', 'nodeLine'];
+const ONE_NODE = ['reason', 'wired', 'sysroot', 'xml', 'node', 'nodeLine'];
 
 /** The command line of affinityctl. A command's code is loaded only when it runs. */
 export function buildProgram(): Command {
@@ -127,7 +127,10 @@ export function buildProgram(): Command {
       () => import('./commands/check.ts'),
     )
       .option('--cgroup-conf <file>', 'default: the one beside slurm.conf')
-      .option('--reason', 'print only a drain reason, if the node lacks hardware'),
+      .option('--reason', 'print only a drain reason, if the node lacks hardware')
+      .addOption(
+        new Option('--wired', 'say only whether Slurm calls affinityd').conflicts('reason'),
+      ),
   )
     .optionsGroup('The whole cluster:')
     .addOption(
@@ -148,7 +151,11 @@ export function buildProgram(): Command {
   );
 
   describesMachine(
-    command('fit', 'Say whether a job can ever fit the node.', () => import('./commands/fit.ts'))
+    command(
+      'fit',
+      'Say whether a job can ever run, and what it will hold.',
+      () => import('./commands/fit.ts'),
+    )
       .argument('[sbatch...]', "sbatch's options, a batch script, or both")
       .allowUnknownOption(),
   );

@@ -66,7 +66,16 @@ const SPELLINGS = new Map<string, Keyword>([
 const GOES_WITH_OFF: readonly unknown[] = ['off', 'verbose', 'quiet', 'strict'];
 
 /** A misspelt keyword. The right spelling is all the advice that it needs. */
-export class Typo extends Problem {}
+export class Typo extends Problem {
+  constructor(
+    token: string,
+    /** As it was typed, without any list after it. */
+    readonly word: string,
+    readonly meant: string,
+  ) {
+    super('bad-spec', bad(`${quote(token)} is not a keyword; did you mean "${meant}"?`).message);
+  }
+}
 
 export function parseSpec(text: string): Spec {
   if (text.length > MAX_SPEC_LENGTH) throw bad(`it is longer than ${MAX_SPEC_LENGTH} characters`);
@@ -203,8 +212,9 @@ function unknownWord(token: string): Problem {
   if (/^\d/.test(word)) return bad(`${quote(token)} needs a list type before it, such as map_cpu:`);
   if (word === 'rank') return bad('Slurm has retired "rank"; "threads" is the nearest');
   const known = [...KEYWORDS, ...LIST_TYPES.map((type) => `${type}:LIST`)];
-  const meant = nearest(word.replace(/[:=].*/s, ''), [...KEYWORDS, ...LIST_TYPES]);
-  if (meant) return bad(`${quote(token)} is not a keyword; did you mean "${meant}"?`, Typo);
+  const typed = token.replace(/[:=].*/s, '');
+  const meant = nearest(typed.toLowerCase(), [...KEYWORDS, ...LIST_TYPES]);
+  if (meant) return new Typo(token, typed, meant);
   return bad(`${quote(token)} is not a keyword. The keywords are ${known.join(', ')}`);
 }
 
@@ -230,6 +240,6 @@ function checkCombination({ placement, numbering, flags }: Spec): void {
   }
 }
 
-function bad(reason: string, Kind = Problem): Problem {
-  return new Kind('bad-spec', `bad binding spec: ${reason}`);
+function bad(reason: string): Problem {
+  return new Problem('bad-spec', `bad binding spec: ${reason}`);
 }

@@ -19,7 +19,7 @@ describe('check', () => {
       ...filesOf('2x4x1', { gpus: ['0,2,4,6', '1,3,5,7'] }),
       'slurm.conf': SLURM,
       'nodes.conf': NODES,
-      'cgroup.conf': 'ConstrainCores=yes',
+      'cgroup.conf': 'ConstrainCores=yes\nConstrainDevices=yes',
       ...files,
     });
     return {

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -5,7 +6,7 @@ import { range } from '../../src/base/collections.ts';
 import { CPU_FOLDER, driFiles, pciFiles, pciOf } from '../support/machines.js';
 import { ctl, ctlJson } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
-import { COUNTS, HOST_BRIDGE, NEAR, site } from '../support/site.js';
+import { COUNTS, HOST_BRIDGE, NEAR, site, SOUND } from '../support/site.js';
 
 const withGres = (gres, nodes = 'n2') => `NodeName=${nodes} ${COUNTS} Gres=${gres}`;
 const LISTED = 'Name=gpu File=/dev/nvidia[0-1]';
@@ -79,6 +80,119 @@ test.each([
 test('under CR_CPU, a line may have only CPUs', async () => {
   const slurm = 'SelectTypeParameters=CR_CPU\nNodeName=n2 CPUs=16 RealMemory=2000';
   expect(await findingsOf(site({ slurm }))).toEqual([]);
+});
+
+test.each(['CPUs=96', 'Sockets=96', 'CPUs=96 Sockets=96 CoresPerSocket=1 ThreadsPerCore=1'])(
+  'under CR_CPU too, %s hides the sockets of 2 x 48 x 1',
+  async (counts) => {
+    const slurm = `SelectTypeParameters=CR_CPU\nNodeName=n2 ${counts} RealMemory=2000`;
+    const node = site({ slurm, shape: '2x48x1' });
+    const findings = await findingsOf(node);
+    expect(findings).toMatchObject([{ code: 'node-line-mismatch' }]);
+    expect(await findingsOf(node.fixed(findings[0]))).toEqual([]);
+  },
+);
+
+test('GPUs that are not fenced get a warning', async () => {
+  const node = site({
+    slurm: withGres('gpu:2'),
+    gres: LISTED,
+    gpus: NEAR,
+    cgroup: 'ConstrainDevices=no',
+  });
+  const findings = await findingsOf(node);
+  expect(findings).toMatchObject([{ severity: 'warning', line: 3, fix: 'ConstrainDevices=yes' }]);
+  expect(await findingsOf(node.fixed(findings[0]))).toEqual([]);
+  expect(await findingsOf(site({ cgroup: 'ConstrainDevices=no' }))).toEqual([]);
+});
+
+test.each([
+  ['', 'one-job-per-node', 1, 0],
+  ['DefMemPerNode=64000', 'plain-job-refused', 0, 1],
+])('check and fit agree on a plain job under %j', async (setting, code, jobsPerNode, status) => {
+  const slurm = `SelectTypeParameters=CR_Core_Memory ${setting}\nNodeName=n2 ${COUNTS}`;
+  const node = site({ slurm });
+  expect(await node.ask('check')).toMatchObject({
+    findings: [{ code }],
+    plainJobs: [{ jobsPerNode }],
+  });
+  expect([(await node.run('check')).status, (await node.run('fit')).status]).toEqual([
+    status,
+    status,
+  ]);
+});
+
+describe('a source that lists no devices', () => {
+  test.each([
+    [`NodeName=n2 ${COUNTS}`, 0],
+    [withGres('gpu:1'), 1],
+    [withGres('gpu:4'), 1],
+    [withGres('gpu:a100:2'), 1],
+  ])(
+    'beside a shared gres.conf, %s gets no fix that adds or deletes GPUs',
+    async (slurm, findings) => {
+      const node = site({ slurm, gres: LISTED });
+      const fixes = (await findingsOf(node)).map(({ fix }) => fix);
+      expect(fixes).toEqual(Array(findings).fill(expect.stringMatching(/^affinityctl conf .*$/)));
+      expect((await node.ask('conf')).changes).toEqual([]);
+    },
+  );
+});
+
+test.each([
+  [
+    'files that no driver has made',
+    { files: { ...HOST_BRIDGE, 'dev/null': '', 'dev/nvidia0': '', 'dev/nvidia1': '' } },
+    [],
+  ],
+  [
+    'a file that is missing',
+    { gpus: NEAR, files: { 'dev/null': '', 'dev/nvidia0': '' } },
+    ['has not made its files'],
+  ],
+  ['a GPU that has fallen off the bus', { gpus: NEAR }, ['fell off the bus']],
+])('a capture keeps %s', async (name, hardware, words) => {
+  const node = site({ slurm: withGres('gpu:2'), gres: LISTED, ...hardware });
+  if (name.endsWith('bus')) {
+    writeFileSync(join(node.cwd, `sys/bus/pci/devices/${pciOf(1)}/config`), Buffer.alloc(64, 0xff));
+  }
+  await ctl(['capture', '--sysroot', '.', 'n2.tar.gz'], { cwd: node.cwd });
+  const live = await node.ask('check');
+  expect(live.findings.map(({ message }) => message)).toEqual(
+    words.map((one) => expect.stringContaining(one)),
+  );
+  expect(await node.ask('check', '--sysroot', 'n2.tar.gz')).toEqual(live);
+});
+
+describe('whether Slurm calls affinityd', () => {
+  const withLines = (lines) => site({ raw: { 'slurm.conf': `${lines}\nNodeName=n2 ${COUNTS}` } });
+  test.each([
+    [SOUND, true, 0],
+    ['', false, 1],
+    ['TaskProlog=/dev/null', false, 1],
+    ['TaskProlog=/no/such/script', null, 2],
+  ])('with %j is %s', async (lines, wired, status) => {
+    const node = withLines(lines);
+    expect((await node.ask('check')).wired).toBe(wired);
+    expect((await node.run('check', '--wired')).status).toBe(status);
+  });
+
+  test.each([
+    ['', true],
+    ['PrologFlags=Alloc', true],
+    ['PrologFlags=alloc,contain', false],
+    ['PrologFlags=X11', false],
+  ])('with %j, check and setup say that jobs without a step are hidden: %s', async (line, says) => {
+    const { run, cwd } = withLines(`${SOUND}\n${line}`);
+    const answers = [
+      await run('check'),
+      await ctl(['setup', '--slurm-conf', 'slurm.conf'], { cwd }),
+    ];
+    expect(answers.map(({ stdout }) => stdout.includes('PrologFlags=Contain'))).toEqual([
+      says,
+      says,
+    ]);
+  });
 });
 
 describe('removed settings', () => {

@@ -70,7 +70,7 @@ describe('--diff', () => {
       ];
       const raw = {
         'slurm.conf': `${SOUND}\nSelectType=select/cons_res # old\nInclude d/nodes.conf`,
-        'cgroup.conf': 'ConstrainCores=yes\nCgroupAutomount=yes\n',
+        'cgroup.conf': 'ConstrainCores=yes\nConstrainDevices=yes\nCgroupAutomount=yes\n',
         'd/nodes.conf': '',
       };
       const node = site({ raw, gpus: NEAR });

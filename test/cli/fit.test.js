@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ctl, ctlJson } from '../support/programs.js';
@@ -31,7 +31,8 @@ describe('on a bare node line', () => {
 
   test.each([
     ['-n 89', 'cpus-exceed-node', '--nodes=2'],
-    ['-c45 --threads-per-core 1', 'cpus-exceed-node', '--cpus-per-task=44'],
+    ['-c45 --threads-per-core 1', 'cpus-exceed-node', '# remove --threads-per-core'],
+    ['-c89', 'cpus-exceed-node', '--cpus-per-task=88'],
     ['--time 10 --mem=344G', 'memory-exceeds-node', '--mem=352000'],
     [
       '--exclusive --mem-per-c=4001',
@@ -153,5 +154,72 @@ PartitionName=main Nodes=ALL Default=YES MaxTime=60`,
     const node = siteWith();
     writeFileSync(join(node.cwd, 'job.sh'), `#!/bin/sh\n${line}\n`);
     expect((await node.ask('fit', 'job.sh')).findings).toMatchObject(fix ? [{ line: 2, fix }] : []);
+  });
+});
+
+describe('on a login node', () => {
+  const CONF = `SelectType=select/cons_tres
+DefMemPerCPU=1000
+GresTypes=gpu
+NodeName=c[1-4] CPUs=16 RealMemory=64000
+NodeName=g1 CPUs=16 RealMemory=64000 Gres=gpu:2
+PartitionName=cpu Nodes=c[1-4] Default=YES
+PartitionName=gpu Nodes=g1`;
+  const JOB = '#!/bin/sh\n#SBATCH --gpus-per-node=1\nsrun x\n';
+
+  /** `programs` stand in for Slurm's commands, and are all that is on the PATH. */
+  function fitWith({ conf, programs = {} }, ...words) {
+    const scripts = Object.entries(programs).map(([name, body]) => [name, `#!/bin/sh\n${body}`]);
+    const cwd = scratch({ 'job.sh': JOB, 'site.conf': conf ?? '', ...Object.fromEntries(scripts) });
+    for (const [name] of scripts) chmodSync(join(cwd, name), 0o755);
+    const env = { PATH: cwd, ...(conf && { SLURM_CONF: 'site.conf' }) };
+    return ctl(['fit', ...words, 'job.sh'], { cwd, env });
+  }
+
+  test("it needs no options, and takes sbatch's release", async () => {
+    const host = { conf: CONF, programs: { sbatch: 'echo slurm-wlm 23.11.4' } };
+    expect(await fitWith(host)).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(
+        /^It can never run in partition cpu, under Slurm 23.11.4[^]*fix: --partition=gpu\n/,
+      ),
+    });
+    expect((await fitWith(host, '-p', 'gpu')).status).toBe(0);
+  });
+
+  test('about one node, it still names the partition that has GPUs', async () => {
+    const about = (...words) => fitWith({ conf: CONF }, '--node', 'c1', ...words);
+    expect((await about()).stdout).toContain('fix: --partition=gpu');
+    expect((await about('-p', 'gpu')).status).toBe(0);
+  });
+
+  test('without a file, it asks the controller', async () => {
+    const scontrol = `case $* in
+      *config) printf '%s\\n' 'DefMemPerNode   = UNLIMITED' 'GresTypes       = gpu' 'JobSubmitPlugins = (null)' \\
+        'SelectType      = select/cons_tres' 'SelectTypeParameters = CR_CORE_MEMORY' 'SLURM_VERSION   = 24.11.5' ;;
+      *nodes) echo 'NodeName=g1 CoresPerSocket=2  CPUTot=8 AvailableFeatures=(null) Gres=gpu:2(S:0-1) OS=Linux 6.1 #1 SMP RealMemory=1600 Sockets=2 MemSpecLimit=100 ThreadsPerCore=2 Reason=was RealMemory=9' ;;
+      *partitions) echo 'PartitionName=gpu AllowGroups=ALL Default=YES MaxTime=UNLIMITED MinNodes=0 Nodes=g1 State=UP SelectTypeParameters=NONE JobDefaults=DefCpuPerGPU=4 DefMemPerNode=UNLIMITED' ;;
+    esac`;
+    const { stdout } = await fitWith({ programs: { scontrol } }, '--json');
+    expect(JSON.parse(stdout)).toMatchObject({
+      fits: true,
+      cpus: 4,
+      memoryMiB: 1500,
+      jobsPerNode: 1,
+    });
+  });
+
+  test.each([
+    [
+      { programs: { scontrol: 'echo no controller >&2; exit 1' } },
+      /no slurm.conf here[^]*no controller/,
+    ],
+    [{ conf: CONF.replace('=1000', '=4G') }, /site.conf:2: .*DefMemPerCPU/],
+    [{ conf: CONF.replace('g1 CPUs=16', 'g1 CPUs=many') }, /site.conf:5: CPUs/],
+    [{ conf: CONF.replace('NodeName=g1', 'NodeName=c4') }, /site.conf:5: .*also defined/],
+    [{ conf: `${CONF} MaxTime=2h` }, /site.conf:7: MaxTime/],
+    [{ conf: 'Include gone.conf' }, /site.conf:1: cannot read/],
+  ])('%#: a configuration that cannot be read gets 2', async (host, cause) => {
+    expect(await fitWith(host)).toMatchObject({ status: 2, stderr: expect.stringMatching(cause) });
   });
 });

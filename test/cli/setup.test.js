@@ -52,7 +52,10 @@ function site(lines, files = {}, version = undefined) {
 
 test('a bare site gets the hook in four places, and cpusets', async () => {
   const { setup, follow, findings } = site(['TaskPlugin=task/none'], { 'cgroup.conf': '\n' });
-  expect(await findings()).toMatchObject([{}, { fix: `TaskProlog=${HOOK}` }]);
+  expect(await findings()).toMatchObject([
+    {},
+    { fix: expect.stringMatching(/^affinityctl setup/) },
+  ]);
   expect(await setup()).toMatchObject({
     commands: [],
     replace: [

@@ -5,9 +5,9 @@ const NEVER_START = { 22.05: [189], 24.11: [189, 574], 26.05: [189, 574] };
 
 /** fit is wrong on these, or its fix is. Its sums do not follow all of Slurm's search for cores. */
 const MISJUDGED = {
-  22.05: [123, 361, 509, 565, 633, 820],
-  24.11: [120, 198, 246, 509, 558, 633, 787, 820],
-  26.05: [120, 509, 558, 633, 787],
+  22.05: [361, 633, 646, 810, 852],
+  24.11: [528, 558, 633, 810, 852],
+  26.05: [558, 633],
 };
 
 export const knownToDiffer = (release) =>

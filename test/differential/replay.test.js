@@ -7,6 +7,9 @@ import { drawSites } from './draw-requests.js';
 import { knownToDiffer } from './known.js';
 import * as requests from './requests.js';
 
+/** Where the fixes of only the first sites are recorded. A new recording has all, and ends this. */
+const SITES_WITH_FIXES = { 26.05: 1 };
+
 describe.each(Object.entries(RECORDED))('Slurm %s', (release, version) => {
   test('check, its fixes and conf agree with it on over 300 configurations', async () => {
     const answers = new Answers('configurations', release);
@@ -20,7 +23,9 @@ describe.each(Object.entries(RECORDED))('Slurm %s', (release, version) => {
 
   test('fit and its fixes agree with it on 1,000 requests, but for the known ones', async () => {
     const answers = new Answers('requests', release);
-    const sites = drawSites(1000, 1).map((site) => requests.examine(site, version));
+    const sites = drawSites(1000, 1).map((site, index) =>
+      requests.examine(site, version, index < (SITES_WITH_FIXES[release] ?? Infinity)),
+    );
     const cases = (await Promise.all(sites)).flat();
     const differing = requests.differing(cases, answers);
     expect([...differing.keys()], JSON.stringify([...differing], null, 1)).toEqual(

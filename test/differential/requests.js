@@ -1,8 +1,7 @@
 // What fit says of a request, and where that disagrees with sbatch --test-only.
-import { capacityOf } from '../../src/doctor/fit/capacity.ts';
 import { fit } from '../../src/doctor/fit/fit.ts';
 import { siteOf } from '../../src/doctor/fit/site.ts';
-import { discoverSlurm } from '../../src/node/live/discovery.ts';
+import { readSiteConf } from '../../src/node/live/discovery.ts';
 import { Problem } from '../../src/base/problem.ts';
 import { parseBatchScript } from '../../src/node/slurm/batch-script.ts';
 import { optionsInEnvironment, parseSbatchArguments } from '../../src/node/slurm/sbatch.ts';
@@ -10,6 +9,9 @@ import { LETTERS, VARIABLES } from './draw-requests.js';
 
 /** Some requests crash the controller. */
 export const NO_VERDICT = 'slurmctld died';
+
+/** fit judges every fixed request again, and Slurm judges one in so many. */
+const FIXES_APART = 3;
 
 function fitOf(site, { args, script: text, env = {} }) {
   try {
@@ -34,15 +36,14 @@ function withFix({ args, script, env, ...rest }, fix) {
     names.reduce((left, name) => {
       const value =
         name === 'exclusive' || name === 'overcommit' ? '(=\\S+)?' : '(=\\S*| [^-\\s]\\S*| -\\d+)?';
-      const short = LETTERS[name]
-        ? `|-${LETTERS[name]}${name === 'overcommit' ? '' : ' ?\\S+'}`
-        : '';
+      const letter = { ...LETTERS, partition: 'p' }[name];
+      const short = letter ? `|-${letter}${name === 'overcommit' ? '' : ' ?\\S+'}` : '';
       return left.replace(new RegExp(`(?<=\\s)(--${name}${value}${short})(?!\\S)`, 'g'), '');
     }, text);
   const dropped = names.map((name) => VARIABLES[name]);
   return {
     ...rest,
-    args: `${without(args)} ${added}`.trim().replace(/ +/g, ' '),
+    args: `${without(` ${args}`)} ${added}`.trim().replace(/ +/g, ' '),
     ...(script && { script: without(script) }),
     ...(env && {
       env: Object.fromEntries(Object.entries(env).filter(([name]) => !dropped.includes(name))),
@@ -50,29 +51,27 @@ function withFix({ args, script, env, ...rest }, fix) {
   };
 }
 
-/** For each request of a site: what fit says, and the request with all its fixes. */
-export async function examine({ slurmConf, gresConf, requests }, slurmVersion) {
+/** For each request of a site: what fit says, and the request with one of its fixes, taken in turn. */
+export async function examine({ slurmConf, gresConf, requests }, slurmVersion, asksFixes = true) {
   const files = { 'slurm.conf': slurmConf.join('\n'), 'gres.conf': gresConf.join('\n') };
   const disk = {
     read: async (path) => files[path],
     areFiles: async (paths) => paths.map((path) => path in files),
   };
-  const cases = [];
-  for (const request of requests) {
-    const sources = { sysroot: '.', slurmConf: 'slurm.conf', node: request.node, slurmVersion };
-    const slurm = await discoverSlurm(sources, disk);
-    const site = siteOf(slurm, capacityOf(slurm.nodeLine, slurm));
+  const site = siteOf(await readSiteConf({ slurmConf: 'slurm.conf', slurmVersion }, disk));
+  return requests.map((request, index) => {
     const said = fitOf(site, request);
-    const fixes = said.findings?.map(({ fix }) => fix) ?? [];
-    const fixed = fixes.length > 0 ? fixes.reduce(withFix, request) : undefined;
-    const questions = [request, fixed ?? []].flat().map((one) => ({ ...one, slurmConf, gresConf }));
-    cases.push({ said, fixes, left: fixed && fitOf(site, fixed).refusal, questions });
-  }
-  return cases;
+    const fix = said.fixes?.[Math.floor(index / FIXES_APART) % said.fixes.length]?.fix;
+    const fixed = fix && withFix(request, fix);
+    const questions = [request, (asksFixes && index % FIXES_APART === 0 && fixed) || []]
+      .flat()
+      .map((one) => ({ ...one, slurmConf, gresConf }));
+    return { said, fix, left: fixed && fitOf(site, fixed).refusal, questions };
+  });
 }
 
 /** An answer is the CPUs that the job would get, or why it is refused. */
-export function disagreements({ said, fixes, left, questions }, answers) {
+export function disagreements({ said, fix, left, questions }, answers) {
   const [first, second] = questions.map((question) => answers.to(question));
   if ([first, second].includes(NO_VERDICT)) return [];
   const isAccepted = (answer) => typeof answer === 'number';
@@ -81,10 +80,8 @@ export function disagreements({ said, fixes, left, questions }, answers) {
       said.refusal !== undefined &&
       `sbatch gives it ${first} CPUs, but: ${said.refusal}`,
     !isAccepted(first) && said.refusal === undefined && `it fits, but sbatch says: ${first}`,
-    left && `after ${fixes.join(' ')}: ${left}`,
-    second !== undefined &&
-      !isAccepted(second) &&
-      `after ${fixes.join(' ')}, sbatch says: ${second}`,
+    left && `after ${fix}: ${left}`,
+    second !== undefined && !isAccepted(second) && `after ${fix}, sbatch says: ${second}`,
   ].filter(Boolean);
   const [{ slurmConf, node, args, script, env }] = questions;
   const lines = slurmConf.filter((line) => !line.includes('[') || line.includes(`=${node[0]}[`));

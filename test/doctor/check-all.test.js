@@ -31,7 +31,7 @@ const archiveOf = (files) =>
 function site(lines, captures, { cgroup = '', gres = '' } = {}) {
   const folder = scratch({
     'slurm.conf': [...SOUND_SITE, ...lines].join('\n'),
-    'cgroup.conf': `ConstrainCores=yes\nConstrainRAMSpace=yes\n${cgroup}`,
+    'cgroup.conf': `ConstrainCores=yes\nConstrainRAMSpace=yes ConstrainDevices=yes\n${cgroup}`,
     'gres.conf': gres,
   });
   const pathOf = (name) => join(folder, 'captures', name);
@@ -222,4 +222,16 @@ test.each([[['--all']], [['--captures', '.']]])('%j alone is refused', async (ar
     status: 2,
     stderr: expect.stringMatching(/--all needs --captures|go with --all/),
   });
+});
+
+test('plain jobs are judged on every kind of node, with or without a capture', async () => {
+  const lines = [
+    'DefMemPerNode=900',
+    `NodeName=n1 ${SHAPE}`,
+    'NodeName=small[1-2] CPUs=4 RealMemory=800',
+    'PartitionName=main Nodes=ALL',
+  ];
+  expect((await site(lines, { n1: node() }).check()).findings).toMatchObject([
+    { code: 'plain-job-refused', nodes: 'small[1-2]', fix: 'DefMemPerCPU=200' },
+  ]);
 });

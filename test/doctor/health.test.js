@@ -1,8 +1,12 @@
 // check --reason, and the two health checks around it. test/lab/health.test.js has real Slurm.
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { filesOf, numaFiles } from '../support/machines.js';
+import { drainReason } from '../../src/doctor/check/drain-reason.ts';
+import { readDevices } from '../../src/node/devices/discovery.ts';
+import { interpretNvml } from '../../src/node/devices/nvml-report.ts';
+import { machineOf } from '../../src/node/slurm/machine.ts';
+import { filesOf, machineFrom, numaFiles, pciOf, sysrootOf } from '../support/machines.js';
 import { ctl, execute, PROJECT } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
@@ -10,8 +14,14 @@ describe('check --reason', () => {
   const LINE = 'Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=1800 Gres=gpu:2';
   const GRES = 'Name=gpu File=/dev/nvidia[0-1]';
 
-  function reasonFor({ shape = '2x2x2', line = LINE, gres = GRES, cgroup = '', ...node }, ...more) {
+  function reasonFor(
+    { shape = '2x2x2', line = LINE, gres = GRES, cgroup = '', configs = [], ...node },
+    ...more
+  ) {
     const sysroot = scratch(filesOf(shape, { order: 'linear', gpus: ['0-1', '2-3'], ...node }));
+    configs.forEach((bytes, index) =>
+      writeFileSync(join(sysroot, `sys/bus/pci/devices/${pciOf(index)}/config`), bytes),
+    );
     const folder = scratch({
       'slurm.conf': `GresTypes=gpu\n${node.setting ?? ''}\nNodeName=n[1-9] ${line}`,
       'gres.conf': gres,
@@ -44,6 +54,33 @@ describe('check --reason', () => {
     ],
   ])('is silent where %s', async (_, node) => {
     expect(await reasonFor(node)).toEqual({ status: 0, stdout: '', stderr: '' });
+  });
+
+  test.each([GRES, 'AutoDetect=nvml'])(
+    'reports a GPU that has fallen off the bus, under %s',
+    async (gres) => {
+      const config = (first) => Buffer.concat([Buffer.from(first, 'hex'), Buffer.alloc(48, 0xff)]);
+      const answering = config('de10b22006041000a100020310000000');
+      const reason = async (second) =>
+        (await reasonFor({ gres, configs: [answering, second] })).stdout;
+      expect(await reason(answering)).toBe('');
+      expect(await reason(Buffer.alloc(64, 0xff))).toBe('affinityd: node has 1 of 2 GPUs\n');
+    },
+  );
+
+  test("reports a GPU that NVIDIA's library calls lost, and not one that it may not open", () => {
+    const files = filesOf('2x2x2', { order: 'linear', gpus: ['0-1', '2-3'] });
+    const { topology, slurm } = machineFrom(files, { nodeLine: LINE, gres: GRES });
+    const sys = sysrootOf(files);
+    const reasonAfter = (result) => {
+      const nvml = interpretNvml(
+        { gpus: [{ result: 0, pci: pciOf(0) }, { result }] },
+        sys,
+        topology,
+      );
+      return drainReason(machineOf(topology, slurm, [...readDevices({ topology, sys }, {}), nvml]));
+    };
+    expect([15, 4].map(reasonAfter)).toEqual(['affinityd: node has 1 of 2 GPUs', undefined]);
   });
 
   test('has JSON, and does not pass a node whose files it cannot read', async () => {

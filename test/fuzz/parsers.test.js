@@ -7,7 +7,7 @@ import { proposeSetup } from '../../src/doctor/setup/setup.ts';
 import { readWiring } from '../../src/node/live/read-wiring.ts';
 import { capacityOf } from '../../src/doctor/fit/capacity.ts';
 import { fit } from '../../src/doctor/fit/fit.ts';
-import { siteOf } from '../../src/doctor/fit/site.ts';
+import { siteAround } from '../../src/doctor/fit/site.ts';
 import { plan } from '../../src/planner/plan.ts';
 import { formatSpec, parseSpec } from '../../src/planner/spec.ts';
 import { IdSet } from '../../src/node/ids/id-set.ts';
@@ -140,10 +140,11 @@ test.each([
     'batch scripts',
     [
       '#!/bin/sh\n#SBATCH -n4 -c 2 --mem-per-cpu=1G --hint=nomultithread\n#SBATCH -N1-2 --gres=gpu:a:2 -J "a b" --exclusive --ntasks-per-gpu=1',
+      '#!/bin/sh\n#SBATCH -c1 --array=1-9:2%3\nexport A="$(b)"; srun -n4 -c 2 --mem=1G x <<E\nE\nif x; then mpirun -np 9 y; fi',
     ],
     (text) => {
       const script = parseBatchScript(text, 'script');
-      const site = siteOf(node.slurm, capacityOf(node.slurm.nodeLine, node.slurm));
+      const site = siteAround(node.slurm, capacityOf(node.slurm.nodeLine, node.slurm));
       const { cpus, memoryMiB } = fit(site, script.options, script);
       expect([cpus > 0, memoryMiB >= 0]).toEqual([true, true]);
     },

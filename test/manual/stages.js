@@ -38,7 +38,9 @@ GresTypes=gpu
 PartitionName=cpu Nodes=cpu[01-40] Default=YES
 PartitionName=gpu Nodes=gpu[1-8]
 NodeName=cpu[01-40] ${COUNTS}
-NodeName=gpu[1-8] ${COUNTS} Gres=gpu:4\n`,
+NodeName=gpu[1-8] ${COUNTS} Gres=gpu:4
+DefMemPerCPU=3900
+PrologFlags=Contain\n`,
     [`${folder}/gres.conf`]: `NodeName=gpu[1-8] Name=gpu File=/dev/nvidia[0-1] Cores=0-15
 NodeName=gpu[1-8] Name=gpu File=/dev/nvidia[2-3] Cores=${cores}\n`,
     [`${folder}/cgroup.conf`]: 'ConstrainCores=yes\nConstrainDevices=yes\nConstrainRAMSpace=yes\n',
@@ -106,6 +108,15 @@ export const STAGES = {
 
   'gpu-node': () => onGpuNode(FOUR_GPUS, { cores: SOCKETS[1] }),
   'lost-gpu': () => onGpuNode(FOUR_GPUS.slice(0, 3)),
+
+  'login-node': () => ({
+    cwd: scratch({
+      ...slurmFiles(),
+      'train.sh': '#!/bin/bash\n#SBATCH --nodes=1 --ntasks=8 --gres=gpu:8\nsrun ./train\n',
+      'solve.sh': '#!/bin/bash\n#SBATCH -n1 -c32 --mem=100G\nmpirun -n 32 ./solve\n',
+    }),
+    options: '--slurm-conf slurm.conf --slurm-version 24.11',
+  }),
 
   'odd-cluster': () => {
     const withoutSmt = capture(server({ threads: 1 }));

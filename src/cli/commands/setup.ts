@@ -22,8 +22,11 @@ export async function run(options: OutputOptions & Sources): Promise<void> {
 function describeSetup(setup: Setup, isVersionAssumed: boolean): string[] {
   const part = (heading: string, lines: string[]) =>
     lines.length === 0 ? [] : [`# ${heading}:`, ...lines, ''];
+  const comments = (notes: string[]) =>
+    notes.flatMap((note) => [...wrap(note, terminalWidth(), '# '), '']);
+  const hidden = comments(setup.hiddenJobs);
   const parts = [
-    ...setup.notes.flatMap((note) => [...wrap(note, terminalWidth(), '# '), '']),
+    ...comments(setup.notes),
     ...part('As root on each node', setup.commands),
     ...setup.remove.flatMap(({ file = '', text }) => part(`Remove from ${file}`, [`#   ${text}`])),
     ...part('In slurm.conf, in place of any line with the same key', setup.replace),
@@ -31,13 +34,16 @@ function describeSetup(setup: Setup, isVersionAssumed: boolean): string[] {
     ...part('In cgroup.conf', setup.cgroupConf),
     ...part(`At the top of ${setup.plugstackFile}`, setup.plugstackConf),
   ];
-  if (parts.length === 0) return ['# Slurm already calls affinityd. Nothing is missing.'];
+  if (parts.length === 0) {
+    return [...hidden, '# Slurm already calls affinityd. Nothing is missing.'];
+  }
   return [
     isVersionAssumed
       ? '# No slurmd was found here. With --slurm-version, there may be less to do.'
       : `# For Slurm ${setup.slurmVersion}.`,
     '',
     ...parts,
+    ...hidden,
     '# Then restart slurmctld and slurmd, and run: affinityctl check',
   ];
 }

@@ -14,6 +14,7 @@ import { SLURMD_CONF } from '../../node/slurm/slurmd-arguments.ts';
 import { hostMemoryMiB, totalMemoryMiB, type Topology } from '../../node/topology/topology.ts';
 import { enableCommand, intactGeometry } from './check-regularity.ts';
 import { adviceIfShared, faultAt, INVALID, type ConfFault, type Subject } from './conf-fault.ts';
+import { describeMemoryFault } from './memory-fault.ts';
 import { editsForMode, socketModes } from './socket-modes.ts';
 
 /** The kernel's total shifts a little from boot to boot, and a node with less than its line is invalid. */
@@ -31,8 +32,8 @@ export function safeMemoryMiB(topology: Topology): number | undefined {
   return Math.floor(hostMemoryMiB(topology) * MEMORY_MARGIN) || undefined;
 }
 
-function checkCounts(subject: Subject, line: NodeLine): ConfFault | undefined {
-  const { numbering, slurm } = subject;
+export function checkCounts(subject: Subject, line: NodeLine): ConfFault | undefined {
+  const { topology, numbering, slurm } = subject;
   const { hardware } = numbering;
   if (haveSameShape(line, hardware) || countsOnlyCpus(subject, line)) return undefined;
   const nodeInvalid = line.cpus > hardware.cpus && !slurm.parameters.has('config_overrides');
@@ -41,16 +42,25 @@ function checkCounts(subject: Subject, line: NodeLine): ConfFault | undefined {
     severity: harmful ? 'error' : 'warning',
     message: `The node line amounts to ${formatGeometry(line)}, but slurmd finds ${formatGeometry(hardware)}. ${consequence}`,
     nodeInvalid,
+    shortfall: nodeInvalid
+      ? { unit: 'CPUs', has: topology.online.size, needs: line.cpus }
+      : undefined,
     details: { configured: formatGeometry(line), hardware: formatGeometry(hardware) },
     ...remedyForCounts(subject, line),
   });
 }
 
-/** Slurm's manual has such a line for sites that hand out threads one by one. */
+/**
+ * Slurm's manual has such a line for sites that hand out threads one by one. Where cores have one
+ * thread, or the line states its sockets, it only hides the real sockets from Slurm.
+ */
 function countsOnlyCpus({ numbering, slurm }: Machine, line: NodeLine): boolean {
   const unit = setting(slurm.files?.slurm?.lines ?? [], 'SelectTypeParameters') ?? '';
   const wrapsAround = IdSet.of(numbering.abstractToMachine).size < line.cpus;
-  return /cr_cpu/i.test(unit) && isFlat(line, numbering.hardware.cpus) && !wrapsAround;
+  const { cpus, sockets, threadsPerCore } = numbering.hardware;
+  const statesSockets = ['sockets', 'socketsperboard'].some((key) => line.settings.has(key));
+  const isMeant = !statesSockets && (threadsPerCore > 1 || sockets === 1);
+  return /cr_cpu/i.test(unit) && isFlat(line, cpus) && isMeant && !wrapsAround;
 }
 
 function isFlat(line: NodeLine, cpus: number): boolean {
@@ -128,9 +138,12 @@ function checkMemory(subject: Subject, line: NodeLine): ConfFault | undefined {
   const percent = Number(/node_reg_mem_percent=([\d.]+)/i.exec(parameters)?.[1] ?? 100);
   if (!configured || !total || (configured * percent) / 100 <= total) return undefined;
   const nodeInvalid = !slurm.parameters.has('config_overrides');
+  const memory = { nodeMiB: total, configuredMiB: configured, nodeInvalid };
   return faultAt(line, 'node-line-mismatch', {
-    message: `RealMemory is ${configured}, but the node has ${total} MiB. ${nodeInvalid ? INVALID : 'Jobs can be promised memory that is not there.'}`,
+    message: describeMemoryFault(memory),
     nodeInvalid,
+    memory,
+    shortfall: nodeInvalid ? { unit: 'MiB', has: total, needs: configured } : undefined,
     advice: adviceIfShared(subject),
     edits: [change(line, { RealMemory: safeMemoryMiB(topology) })],
     details: { configured, hardware: total },
@@ -145,9 +158,11 @@ function checkUnstatedMemory({ topology, slurm }: Subject, line: NodeLine): Conf
   const isDynamic = line.where === SLURMD_CONF;
   if (line.settings.has('realmemory') || isDynamic || total === undefined) return undefined;
   const isCounted = lines && /memory/i.test(setting(lines, 'SelectTypeParameters') ?? 'memory');
+  const memory = { nodeMiB: total, configuredMiB: undefined, nodeInvalid: false };
   return faultAt(line, 'node-line-mismatch', {
     severity: isCounted ? 'warning' : 'info',
-    message: `The node has ${total} MiB, but without RealMemory Slurm reads 1 MiB, and refuses every job that asks for more.`,
+    message: describeMemoryFault(memory),
+    memory,
     nodeInvalid: false,
     edits: [change(line, { RealMemory: safeMemoryMiB(topology) })],
     details: { configured: 1, hardware: total },

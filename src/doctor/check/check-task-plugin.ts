@@ -1,5 +1,7 @@
+import { sum } from '../../base/collections.ts';
 import type { Finding, Severity } from '../../base/finding.ts';
 import { placeOf } from '../../node/slurm/conf-edit.ts';
+import { gpuCounts } from '../../node/slurm/node-resources.ts';
 import type { SlurmView } from '../../node/slurm/numbering.ts';
 import { constrains, isYes, neededTaskPlugins, taskPlugins } from '../../node/slurm/site-facts.ts';
 import { lineSetting, setting, type ConfFile } from '../../node/slurm/slurm-conf.ts';
@@ -27,9 +29,7 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
   const { slurm, cgroup } = files;
   const findings: Finding[] = [];
   const raise = (severity: Severity, file: ConfFile, key: string, message: string, fix: string) => {
-    const line = lineSetting(file.lines, key);
-    const place = line ? placeOf(line) : { file: file.path };
-    findings.push(taskPluginFinding(severity, key, place, message, fix));
+    findings.push(taskPluginFinding(severity, key, placeOfKey(file, key), message, fix));
   };
 
   const taskAffinity = setting(cgroup?.lines ?? [], 'TaskAffinity');
@@ -52,7 +52,7 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
   const needed = neededTaskPlugins(slurm.lines);
   if (needed !== undefined) raise('warning', slurm, 'TaskPlugin', lacks.join(' '), needed);
 
-  const cgroupConf = cgroup ?? { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
+  const cgroupConf = cgroup ?? missingCgroupConf(slurm);
   const mayLackLeaves = plugins.has('cgroup') && !version.atLeast('24.11.3');
   const usesV1 =
     wiring.cgroupVersion === 1 ||
@@ -89,4 +89,27 @@ export function checkTaskPlugin({ version, files = {} }: SlurmView, wiring: Wiri
     );
   }
   return findings;
+}
+
+/** Without task/cgroup nothing is constrained, and that is a finding of its own. */
+export function checkDeviceFence({ files = {}, nodeLine }: SlurmView): Finding | undefined {
+  const { slurm, cgroup } = files;
+  const key = 'ConstrainDevices';
+  const gpus = sum([...gpuCounts(nodeLine?.settings.get('gres')).values()]);
+  if (!slurm || gpus === 0 || !taskPlugins(slurm.lines).has('cgroup') || constrains(files, key)) {
+    return undefined;
+  }
+  const message =
+    "Slurm does not fence the node's GPUs, so any job can use all of them, even one that asked for none.";
+  const place = placeOfKey(cgroup ?? missingCgroupConf(slurm), key);
+  return taskPluginFinding('warning', key, place, message, `${key}=yes`);
+}
+
+function missingCgroupConf(slurm: ConfFile): ConfFile {
+  return { path: slurm.path.replace(/[^/]*$/, 'cgroup.conf'), lines: [] };
+}
+
+function placeOfKey(file: ConfFile, key: string): Pick<Finding, 'file' | 'line'> {
+  const line = lineSetting(file.lines, key);
+  return line ? placeOf(line) : { file: file.path };
 }

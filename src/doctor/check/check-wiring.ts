@@ -29,6 +29,14 @@ export function checkWiring(slurm: ConfFile, version: SlurmVersion, wiring: Wiri
   ];
 }
 
+/** Whether Slurm calls us when a task starts. Undefined where a file that would tell cannot be read. */
+export function isWired(version: SlurmVersion, wiring: Wiring): boolean | undefined {
+  const [script] = scriptsOfKind(wiring.scripts, TASK_PROLOG, version).running;
+  if (ourPlugin(wiring) ?? script?.callsHook) return true;
+  const isUnknown = wiring.stackError !== undefined || (script && script.callsHook === undefined);
+  return isUnknown ? undefined : false;
+}
+
 function checkScripts(kind: ScriptKind, version: SlurmVersion, wiring: Wiring): Finding[] {
   const { key } = kind;
   const { running, overridden } = scriptsOfKind(wiring.scripts, kind, version);
@@ -85,20 +93,20 @@ function checkBinder(slurm: ConfFile, version: SlurmVersion, wiring: Wiring): Fi
   if (plugin) return [];
 
   const { key } = TASK_PROLOG;
-  const { hook } = wiring.own;
   const [script] = scriptsOfKind(wiring.scripts, TASK_PROLOG, version).running;
   if (!script) {
     const message =
       'Neither the hook nor the SPANK plugin is wired in, so requests for a binding are ignored.';
-    return [taskPluginFinding('warning', key, { file: slurm.path }, message, `${key}=${hook}`)];
+    return [taskPluginFinding('warning', key, { file: slurm.path }, message, ASK_SETUP)];
   }
   if (script.callsHook) return wiring.hasSiteDefault ? [blindSiteDefault(wiring)] : [];
   const isKnown = script.callsHook === false;
   const message = isKnown
     ? `${quote(script.written)} does not call the hook, so requests for a binding are ignored.`
     : `${quote(script.written)} cannot be read from here, so it is unknown whether it calls the hook.`;
-  const fix = `${hook} task-prolog || exit   # add to that script`;
-  return [taskPluginFinding(isKnown ? 'warning' : 'info', key, placeOf(script.line), message, fix)];
+  return [
+    taskPluginFinding(isKnown ? 'warning' : 'info', key, placeOf(script.line), message, ASK_SETUP),
+  ];
 }
 
 function blindSiteDefault({ own, isPluginBuilt, stackFile }: Wiring): Finding {

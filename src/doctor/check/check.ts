@@ -2,11 +2,12 @@ import { gravestFirst, type Finding } from '../../base/finding.ts';
 import { Draft, type LineChange } from '../../node/slurm/conf-draft.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import type { SlurmView } from '../../node/slurm/numbering.ts';
+import { checkPlainJobs } from './check-plain-jobs.ts';
 import { checkRegularity } from './check-regularity.ts';
 import { checkSettings } from './check-settings.ts';
-import { checkTaskPlugin } from './check-task-plugin.ts';
+import { checkDeviceFence, checkTaskPlugin } from './check-task-plugin.ts';
 import { checkWiring } from './check-wiring.ts';
-import type { ConfFault } from './conf-fault.ts';
+import type { ConfFault, MemoryFault } from './conf-fault.ts';
 import { edited, faultsOfNode, identityOf, mend, subjectOf } from './mend.ts';
 import type { Wiring } from '../../node/slurm/wiring.ts';
 
@@ -15,16 +16,30 @@ const MAX_SETTINGS = 200;
 
 /** Slurm's configuration against the hardware. `details.nodeInvalid` predicts what Slurm does. */
 export function check(machine: Machine, wiring: Wiring): Finding[] {
-  return gravestFirst([...checkNode(machine), ...checkSite(machine.slurm, wiring)]);
+  return gravestFirst([
+    ...checkNode(machine),
+    ...checkPlainJobs(machine.slurm).map(({ finding }) => finding),
+    ...checkSite(machine.slurm, wiring),
+  ]);
+}
+
+/** A finding, with the figures behind it where those differ from one node to the next. */
+export interface Diagnosis {
+  readonly finding: Finding;
+  readonly memory?: MemoryFault | undefined;
+}
+
+export function checkNode(machine: Machine): Finding[] {
+  return diagnoseNode(machine).map(({ finding }) => finding);
 }
 
 /** `nodes` are all that have this node's faults, as a host list. Fixes are written for them. */
-export function checkNode(machine: Machine, nodes?: string): Finding[] {
+export function diagnoseNode(machine: Machine, nodes?: string): Diagnosis[] {
   const subject = subjectOf(machine, nodes);
   const faults = faultsOfNode(subject);
   const known = new Set(faults.map(identityOf));
-  const findings = faults.map((fault) => {
-    if (fault.edits.length === 0) return findingOf(fault, []);
+  const changesFor = (fault: ConfFault) => {
+    if (fault.edits.length === 0) return [];
     // A fix must break nothing else, so it also mends whatever it would bring about. And of two
     // fixes for one node's line, the second must not undo the first.
     const isOfNewLine = (other: ConfFault, { slurm }: Machine) =>
@@ -34,9 +49,17 @@ export function checkNode(machine: Machine, nodes?: string): Finding[] {
         (other) => !known.has(identityOf(other)) || isOfNewLine(other, next),
       ),
     );
-    return findingOf(fault, after.subject.draft.changesSince(subject.draft));
-  });
-  return [...findings, checkRegularity(machine) ?? []].flat();
+    return after.subject.draft.changesSince(subject.draft);
+  };
+  return [
+    ...faults.map((fault) => ({
+      finding: findingOf(fault, changesFor(fault)),
+      memory: fault.memory,
+    })),
+    ...[checkRegularity(machine), checkDeviceFence(machine.slurm)].flatMap((finding) =>
+      finding ? { finding } : [],
+    ),
+  ];
 }
 
 /** What is the same for every node. */

@@ -11,6 +11,20 @@ export interface Subject extends Machine {
   readonly draft: Draft;
 }
 
+/** Hardware that the node line promises and the node lacks, so that it should take no jobs. */
+export interface Shortfall {
+  readonly unit: 'CPUs' | 'MiB' | 'GPUs';
+  readonly has: number;
+  readonly needs: number;
+}
+
+/** A node line whose RealMemory is too high or missing. */
+export interface MemoryFault {
+  readonly nodeMiB: number;
+  readonly configuredMiB: number | undefined;
+  readonly nodeInvalid: boolean;
+}
+
 /** A finding about Slurm's files. `check` prints its edits as the fix, and `conf` makes them. */
 export interface ConfFault extends Omit<Finding, 'fix'> {
   readonly edits: readonly Edit[];
@@ -18,6 +32,8 @@ export interface ConfFault extends Omit<Finding, 'fix'> {
   readonly advice?: string | undefined;
   /** A site may want it so, and `conf` leaves it. */
   readonly mayBeMeant?: boolean;
+  readonly shortfall?: Shortfall | undefined;
+  readonly memory?: MemoryFault;
 }
 
 interface Parts extends Partial<Omit<ConfFault, 'code' | 'severity'>> {

@@ -1,19 +1,14 @@
-import { gpuWithFiles, type Slot } from '../../node/slurm/gpu-slots.ts';
+import type { Slot } from '../../node/slurm/gpu-slots.ts';
 import { filesOf, NO_GRES } from '../../node/slurm/gres-conf.ts';
 import { compressHosts } from '../../node/slurm/hostlist.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { SlurmVersion } from '../../node/slurm/version.ts';
 import type { Gpu } from '../../node/topology/devices.ts';
 import { totalMemoryMiB } from '../../node/topology/topology.ts';
+import { present, type Gap, type NotChecked } from '../gaps.ts';
 import { knowsKeysOf } from './check-settings.ts';
 import { exists } from './gres/check-files.ts';
-import { gresInForce, takeInventory } from './gres/inventory.ts';
-
-/** What an answer leaves open, so that nobody takes silence for "fine". */
-export interface NotChecked {
-  readonly what: string;
-  readonly why: string;
-}
+import { gpuOfSlot, gresInForce, takeInventory } from './gres/inventory.ts';
 
 export const GPUS = 'GPUs';
 
@@ -39,17 +34,11 @@ export function notCheckedOn(machine: Machine): NotChecked[] {
   ]);
 }
 
-export type Gap = readonly [what: string, why: string] | false | undefined;
-
-export function present(gaps: readonly Gap[]): NotChecked[] {
-  return gaps.flatMap((gap) => (gap ? { what: gap[0], why: gap[1] } : []));
-}
-
 function gpusNotChecked(machine: Machine): Gap[] {
   const { slurm, devices } = machine;
   const inForce = gresInForce(slurm);
   const inventory = takeInventory(machine, inForce ?? NO_GRES);
-  const { gres, gpus, slots, promisedTotal } = inventory;
+  const { gres, slots, promisedTotal } = inventory;
   if (promisedTotal + gres.gpus.length === 0) return [];
   if (!inForce) return [[GPUS, 'no gres.conf was given']];
   if (!devices.hasPci) return [[GPUS, 'the source lists no devices']];
@@ -57,7 +46,7 @@ function gpusNotChecked(machine: Machine): Gap[] {
 
   const files = gres.lines.flatMap(filesOf);
   const unseen = files.filter((file) => exists(machine, inventory, file) === undefined);
-  const gpuOf = (slot: Slot) => slot.detected?.gpu ?? gpuWithFiles(gpus, slot.files ?? []);
+  const gpuOf = (slot: Slot) => gpuOfSlot(inventory, slot);
   const isUnplaced = (gpu?: Gpu) => !gpu?.cpus || gpu.localitySource === 'gres.conf';
   return [
     unseen.length > 0 && [`Whether ${compressHosts(unseen)} exists`, 'the source does not tell'],

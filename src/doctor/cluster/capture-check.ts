@@ -1,11 +1,11 @@
 /** What a worker does: it checks one capture after another against the site's files. */
-import { checkNode, checkSite } from '../check/check.ts';
+import { checkSite, diagnoseNode } from '../check/check.ts';
 import type { NodeVerdict } from './cluster.ts';
 import { profileOf } from '../check/hardware-profile.ts';
 import { notCheckedOn } from '../check/not-checked.ts';
 import { readDevices } from '../../node/devices/discovery.ts';
-import { gravestFirst } from '../../base/finding.ts';
 import { discoverHardware } from '../../node/linux/hardware.ts';
+import { readDeviceSigns } from '../../node/live/device-signs.ts';
 import { viewOfNode } from '../../node/live/discovery.ts';
 import { readWiring } from '../../node/live/read-wiring.ts';
 import { machineOf } from '../../node/slurm/machine.ts';
@@ -38,12 +38,15 @@ export async function captureChecker(site: Site) {
     if (slurm.sideProblem) throw slurm.sideProblem;
     const sources = { sysroot: path };
     const hardware = await discoverHardware(sources);
-    const machine = machineOf(hardware.topology, slurm, readDevices(hardware, sources));
+    const machine = machineOf(hardware.topology, slurm, [
+      ...readDevices(hardware, sources),
+      readDeviceSigns(hardware.sys),
+    ]);
     return {
       name,
       where: line.where,
       profile: profileOf(machine),
-      findings: gravestFirst([...checkNode(machine, nodes), ...ofSite]),
+      diagnoses: [...diagnoseNode(machine, nodes), ...ofSite.map((finding) => ({ finding }))],
       notChecked: notCheckedOn(machine),
     };
   };

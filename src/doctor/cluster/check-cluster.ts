@@ -3,6 +3,7 @@ import { availableParallelism } from 'node:os';
 import { basename } from 'node:path';
 import { faultsOf, identityOf, notCheckedOf, oddNodesOf } from './cluster.ts';
 import type { NodeVerdict, NotCheckedNodes } from './cluster.ts';
+import { checkPlainJobs } from '../check/check-plain-jobs.ts';
 import type { SharedFinding } from '../check/siblings.ts';
 import { range } from '../../base/collections.ts';
 import { readSiteConf, type SiteConf, type Sources } from '../../node/live/discovery.ts';
@@ -43,6 +44,7 @@ export async function checkCluster(
   const conf = await readSiteConf(sources);
   if (conf.sideProblem) throw conf.sideProblem;
   const index = new NodeIndex(conf.files.slurm?.lines ?? []);
+  const ofPlainJobs = checkPlainJobs({ ...conf, parameters: new Set() });
   const { byNode, strays } = await listCaptures(sources.captures, index);
 
   const captures = new Map<string, Capture>();
@@ -75,7 +77,11 @@ export async function checkCluster(
         return why === undefined ? [] : { node, why };
       }),
       strays,
-      findings: [...(await sharedFindings(verdicts, captures, workers)), ...oddNodesOf(verdicts)],
+      findings: [
+        ...(await sharedFindings(verdicts, captures, workers)),
+        ...ofPlainJobs,
+        ...oddNodesOf(verdicts),
+      ],
       notChecked: notCheckedOf(verdicts),
     };
   } finally {
@@ -96,7 +102,7 @@ async function sharedFindings(
     const capture = captures.get(first);
     if (!capture || second === undefined) return;
     const reply = await worker.ask({ ...capture, nodes: compressHosts(fault.nodes) });
-    const again = 'answer' in reply ? reply.answer.findings : [];
+    const again = 'answer' in reply ? reply.answer.diagnoses.map(({ finding }) => finding) : [];
     fixes.set(fault, again.find((one) => identityOf(one) === identityOf(fault.finding))?.fix);
   });
   return faults.map((fault) => {

@@ -2,14 +2,16 @@
 import { cyclic, groupBy } from '../../base/collections.ts';
 import type { Finding } from '../../base/finding.ts';
 import { compressHosts } from '../../node/slurm/hostlist.ts';
+import type { Diagnosis } from '../check/check.ts';
 import { groupByMemory } from '../check/hardware-profile.ts';
-import type { NotChecked } from '../check/not-checked.ts';
+import { describeMemoryFault } from '../check/memory-fault.ts';
+import type { NotChecked } from '../gaps.ts';
 import { checkSiblings, type SharedFinding, type Sibling } from '../check/siblings.ts';
 
 export interface NodeVerdict extends Sibling {
   /** Where its line is in slurm.conf. */
   readonly where: string;
-  readonly findings: readonly Finding[];
+  readonly diagnoses: readonly Diagnosis[];
   readonly notChecked: readonly NotChecked[];
 }
 
@@ -30,25 +32,24 @@ export function identityOf({ code, severity, file, line, message }: Finding): st
 }
 
 export function faultsOf(verdicts: readonly NodeVerdict[]): Fault[] {
-  // No two nodes have just the same memory, so a message that states it would never be shared.
-  const cases = verdicts.flatMap(({ name, findings }) =>
-    findings.map((finding) => {
-      const stated = finding.details?.hardware;
-      const parts = finding.message.split(`${String(stated)} MiB`);
-      return { name, finding, parts, memoryMiB: parts.length > 1 ? Number(stated) : 0 };
-    }),
+  const cases = verdicts.flatMap(({ name, diagnoses }) =>
+    diagnoses.map((one) => ({ name, ...one })),
   );
-  const alike = groupBy(cases, ({ finding, parts }) =>
-    identityOf({ ...finding, message: parts.join('\0') }),
+  // No two nodes have just the same memory, so a message that states it would never be shared.
+  const alike = groupBy(cases, ({ finding, memory }) =>
+    identityOf(
+      memory ? { ...finding, message: describeMemoryFault({ ...memory, nodeMiB: 0 }) } : finding,
+    ),
   );
   return [...alike.values()]
-    .flatMap((some) => groupByMemory(some, ({ memoryMiB }) => memoryMiB))
+    .flatMap((some) => groupByMemory(some, ({ memory }) => memory?.nodeMiB ?? 0))
     .map((group) => {
-      const { finding, parts, memoryMiB: least } = cyclic(group, 0);
-      const most = cyclic(group, group.length - 1).memoryMiB;
+      const { finding, memory } = cyclic(group, 0);
       return {
         finding,
-        message: parts.join(least === most ? `${least} MiB` : `${least} to ${most} MiB`),
+        message: memory
+          ? describeMemoryFault(memory, group.at(-1)?.memory?.nodeMiB)
+          : finding.message,
         nodes: [...new Set(group.map(({ name }) => name))],
       };
     });

@@ -16,7 +16,7 @@ import {
 import { Numbering } from '../../node/slurm/numbering.ts';
 import { setting } from '../../node/slurm/slurm-conf.ts';
 import { count } from '../../base/text.ts';
-import { safeMemoryMiB } from '../check/check-node-line.ts';
+import { checkCounts, safeMemoryMiB } from '../check/check-node-line.ts';
 import { intactGeometry } from '../check/check-regularity.ts';
 import { checkSettings } from '../check/check-settings.ts';
 import { checkNode } from '../check/check.ts';
@@ -120,7 +120,7 @@ function betterMode(subject: Subject, isNew: boolean): Proposal | undefined {
   if (!nodeLine || !best || best.name === modeInUse(parameters)) return undefined;
   const faults = faultsOfNode(subject).filter(({ edits }) => edits.length > 0);
   const hasNoMode =
-    faults.some(({ details }) => typeof details?.configured === 'string') &&
+    !!checkCounts(subject, nodeLine)?.edits.length &&
     !modes.some(
       ({ numbering, objection }) => !objection && haveSameShape(nodeLine, numbering.hardware),
     );

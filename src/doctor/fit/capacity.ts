@@ -1,6 +1,7 @@
 import { range, sum } from '../../base/collections.ts';
 import { blaming } from '../../base/problem.ts';
 import { placeOf } from '../../node/slurm/conf-edit.ts';
+import { wordsOf } from '../../node/slurm/conf-syntax.ts';
 import type { GresConf } from '../../node/slurm/gres-conf.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import type { Geometry, NodeLine } from '../../node/slurm/node-line.ts';
@@ -11,7 +12,6 @@ import {
   type GresCount,
 } from '../../node/slurm/node-resources.ts';
 import { socketCores, type SlurmView } from '../../node/slurm/numbering.ts';
-import { featuresOf } from '../../node/slurm/partitions.ts';
 import { setting } from '../../node/slurm/slurm-conf.ts';
 import { totalMemoryMiB } from '../../node/topology/topology.ts';
 
@@ -25,6 +25,7 @@ export interface NodeGres extends GresCount {
 
 /** What the controller believes that a node has. What is undefined is not known. */
 export interface Capacity extends Geometry {
+  readonly line?: NodeLine;
   /** How many of each socket's cores are kept from jobs. */
   readonly reservedCores: readonly number[];
   /** Less `MemSpecLimit`. */
@@ -32,10 +33,16 @@ export interface Capacity extends Geometry {
   readonly reservedMiB?: number;
   readonly diskMiB?: number;
   readonly gres?: readonly NodeGres[] | undefined;
-  readonly features?: ReadonlySet<string>;
+  /** The resources of its line that `GresTypes` lacks, and that no job can have. */
+  readonly unlistedGres?: readonly string[];
+  /** Whether gres.conf has GPUs for it, and its line has none. */
+  readonly hasUndeclaredGpus?: boolean;
 }
 
-export function capacityOf(line: NodeLine, { gres, files }: SlurmView): Capacity {
+export function capacityOf(
+  line: NodeLine,
+  { gres, files }: Pick<SlurmView, 'gres' | 'files'>,
+): Capacity {
   const scheduler = setting(files?.slurm?.lines ?? [], 'SchedulerParameters') ?? '';
   const reserved = reservedCores(line, /spec_cores_first/i.test(scheduler));
   const { cpus, sockets, coresPerSocket, threadsPerCore } = line;
@@ -44,14 +51,18 @@ export function capacityOf(line: NodeLine, { gres, files }: SlurmView): Capacity
   const memory = numberIn(line, 'RealMemory') ?? (isGiven && files?.slurm ? undefined : 1);
   const reservedMiB = numberIn(line, 'MemSpecLimit') ?? 0;
   const hasGres = line.settings.has('gres') || !isGiven;
+  const declared = blaming(`${line.where}: Gres`, () => gresOf(line, gres));
+  const types = wordsOf(setting(files?.slurm?.lines ?? [], 'GresTypes'));
+  const isListed = ({ name }: NodeGres) => isGiven || types.has(name.toLowerCase());
   return {
-    ...{ cpus, sockets, coresPerSocket, threadsPerCore },
+    ...{ line, cpus, sockets, coresPerSocket, threadsPerCore },
     reservedCores: socketCores(line).map((cores) => cores.filter((id) => reserved.has(id)).size),
     memoryMiB: memory && Math.max(memory - reservedMiB, 0),
     reservedMiB,
     diskMiB: numberIn(line, 'TmpDisk') ?? 0,
-    gres: hasGres ? blaming(`${line.where}: Gres`, () => gresOf(line, gres)) : undefined,
-    features: featuresOf(line),
+    gres: hasGres ? declared.filter(isListed) : undefined,
+    unlistedGres: declared.filter((one) => !isListed(one)).map(({ name }) => name),
+    hasUndeclaredGpus: !!gres?.gpus.length && !declared.some(({ name }) => name === 'gpu'),
   };
 }
 
@@ -60,6 +71,11 @@ function gresOf(line: NodeLine, conf: GresConf | undefined): NodeGres[] {
     ...entry,
     bySocket: entry.name === 'gpu' && conf ? gpusBySocket(line, conf, entry.type) : [],
   }));
+}
+
+/** Slurm then takes the node to have 1 MiB. */
+export function lacksRealMemory({ line, memoryMiB }: Capacity): boolean {
+  return memoryMiB !== undefined && line?.settings.has('realmemory') === false;
 }
 
 /** For a node that has no line. */

@@ -6,7 +6,9 @@ import type { GresShare } from './count-gres.ts';
 import type { Case } from './refusal.ts';
 
 export interface CpuShare {
+  /** Slurm wants room for these, and starts only those that the job has. */
   readonly tasks: number;
+  readonly started: number;
   /** Those of the tasks that get CPUs of their own. */
   readonly running: number;
   readonly asked: number;
@@ -28,8 +30,7 @@ export interface CpuShare {
 }
 
 export function countCpus(job: Case, tasks: number, gres: GresShare): CpuShare {
-  const { request, policy, site } = job;
-  const { node } = site;
+  const { request, policy, node } = job;
   const { cpusPerTask = 1, exclusive } = request;
   // With CPUs= equal to the number of cores, a "CPU" is a core.
   const threads = node.cpus <= coreCount(node) ? 1 : node.threadsPerCore;
@@ -60,19 +61,20 @@ export function countCpus(job: Case, tasks: number, gres: GresShare): CpuShare {
   const held = policy.unit === 'cpu' && used === threads && !exclusive ? asked : cores * threads;
   const isNarrowed = (request.threadsPerCore ?? threads) < threads && policy.unit !== 'cpu';
 
-  const counted = asked === tasks * cpusPerTask ? '' : `, counted as ${asked}`;
+  const started = Math.min(tasks, request.tasks ?? Infinity);
+  const counted = asked === started * cpusPerTask ? '' : `, counted as ${asked}`;
   return {
-    ...{ tasks, running, asked, held, needed, threads, used, cpusPerGpu, open, bySocket },
+    ...{ tasks, started, running, asked, held, needed, threads, used, cpusPerGpu, open, bySocket },
     usable: isNarrowed ? cores * used : held,
     steps: [
-      `${count(tasks, 'task')} x ${count(cpusPerTask, 'CPU')} on the node${counted}, at ${count(used, 'thread')} a core: ${count(needed, 'core')}, of ${available} that jobs may use`,
+      `${count(started, 'task')} x ${count(cpusPerTask, 'CPU')} on the node${counted}, at ${count(used, 'thread')} a core: ${count(needed, 'core')}, of ${available} that jobs may use`,
       `The job holds ${count(cores, 'core')}, shown as ${count(held, 'CPU')}`,
     ],
   };
 }
 
-function coresBySocket({ request, policy, site }: Case, threads: number): number[] {
-  const { sockets, coresPerSocket, reservedCores } = site.node;
+function coresBySocket({ request, policy, node }: Case, threads: number): number[] {
+  const { sockets, coresPerSocket, reservedCores } = node;
   const { coreSpec } = request;
   return range(sockets).map((socket) => {
     // A job's own reservation replaces the node's, and takes from each socket in turn.

@@ -9,6 +9,10 @@ export interface GresShare {
   readonly asked: number;
   /** Those that it gets: all of the node's for an exclusive job. */
   readonly gpus: number;
+  /** The node's GPUs of the types asked for. */
+  readonly available: number;
+  /** For how many such jobs the node has enough. */
+  readonly jobs: number;
   /** How many of the node's GPUs are on each socket. Undefined unless all are tied to one. */
   readonly bySocket: readonly number[] | undefined;
   readonly steps: readonly string[];
@@ -16,8 +20,7 @@ export interface GresShare {
 }
 
 export function countGres(job: Case, nodes: number, tasks: number): GresShare {
-  const { request, site } = job;
-  const { node } = site;
+  const { request, node } = job;
   const needs = request.gres.map((gres) => {
     const { perNode, perSocket, perTask, perJob } = gres;
     const perSockets = perSocket * (request.socketsPerNode ?? 1);
@@ -42,6 +45,10 @@ export function countGres(job: Case, nodes: number, tasks: number): GresShare {
       ofGpus.map(({ amount, available = 0 }) =>
         Math.max(amount, request.exclusive ? available : 0),
       ),
+    ),
+    available: sum(ofGpus.map(({ available = Infinity }) => available)),
+    jobs: Math.min(
+      ...needs.map(({ amount, available = Infinity }) => Math.floor(available / amount)),
     ),
     bySocket: isTied ? first.bySocket : undefined,
     steps: needs.map(
@@ -68,24 +75,16 @@ interface Need {
   readonly bySocket: readonly number[];
 }
 
-function refusalOf({ site }: Case, need: Need): Refusal | undefined {
+function refusalOf({ node }: Case, need: Need): Refusal | undefined {
   const { gres, amount, available, bySocket } = need;
   if (available === undefined) return undefined;
   const refusal = (message: string): Refusal => ({
     code: 'gpus-exceed-node',
     message,
     details: { gpus: amount, available },
-    options: [
-      ...gres.options,
-      'ntasks-per-node',
-      'ntasks',
-      'ntasks-per-socket',
-      'sockets-per-node',
-    ],
   });
   if (amount > available) {
-    const types =
-      site.node.gres?.flatMap((own) => (own.name === gres.name && own.type) || []) ?? [];
+    const types = node.gres?.flatMap((own) => (own.name === gres.name && own.type) || []) ?? [];
     const others =
       available === 0 && types.length > 0 ? ` Its types are ${quote(types.join())}.` : '';
     return refusal(

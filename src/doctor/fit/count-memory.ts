@@ -7,8 +7,8 @@ import type { Case, Refusal } from './refusal.ts';
 
 export interface MemoryShare {
   readonly mebibytes: number;
-  /** What the job's own CPUs would come to, without those that it is only charged for. */
-  readonly meant: number;
+  /** Whether it gets all that there is, because neither it nor the site states an amount. */
+  readonly isUnstated: boolean;
   readonly steps: readonly string[];
   readonly refusal: Refusal | undefined;
 }
@@ -22,8 +22,24 @@ interface Rate {
 
 export function countMemory(job: Case, cpu: CpuShare, { gpus }: GresShare): MemoryShare {
   const shares = ratesOf(job, gpus).map((rate) => shareAt(rate, job, cpu, gpus));
-  const none = { mebibytes: 0, meant: 0, steps: ['No memory is asked for'], refusal: undefined };
-  return shares.find(({ refusal }) => refusal) ?? shares[0] ?? none;
+  return shares.find(({ refusal }) => refusal) ?? shares[0] ?? unstatedShare(job);
+}
+
+function unstatedShare({ node, policy }: Case): MemoryShare {
+  const isUnstated = policy.isKnown && policy.countsMemory;
+  if (!isUnstated) {
+    return { mebibytes: 0, isUnstated, steps: ['No memory is asked for'], refusal: undefined };
+  }
+  const { memoryMiB: mebibytes = 0 } = node;
+  const cap = policy.maxMemory?.isPerCpu === false ? policy.maxMemory.mebibytes : Infinity;
+  const all = `all of the node's${mebibytes ? ` ${mebibytes} MiB` : ''}, for lack of a default`;
+  const refusal: Refusal = {
+    code: 'memory-exceeds-node',
+    message: `The job is charged ${all}, and MaxMemPerNode is ${cap}.`,
+    details: { memoryMiB: mebibytes, available: cap },
+  };
+  const steps = [`Memory: ${all}`];
+  return { mebibytes, isUnstated, steps, refusal: mebibytes > cap ? refusal : undefined };
 }
 
 /** The node must have enough by each of these, though the job is given only the first. */
@@ -42,7 +58,7 @@ function ratesOf({ request: { memory }, policy }: Case, gpus: number): Rate[] {
 }
 
 function shareAt(rate: Rate, job: Case, cpu: CpuShare, gpus: number): MemoryShare {
-  const { version, node } = job.site;
+  const { version, node } = job;
   const { option, source } = rate;
   const isPerCpu = option === 'mem-per-cpu';
   const chargesSiblings = !version.atLeast('20.11');
@@ -67,7 +83,6 @@ function shareAt(rate: Rate, job: Case, cpu: CpuShare, gpus: number): MemoryShar
     code: 'memory-exceeds-node',
     message: `The job is charged ${charge}, and ${limit}.`,
     details: { memoryMiB: mebibytes, available },
-    options: [option, 'mem'],
   });
   const least = leastAt(rate, job, cpu);
   const { memoryMiB = Infinity, reservedMiB = 0 } = node;
@@ -75,7 +90,7 @@ function shareAt(rate: Rate, job: Case, cpu: CpuShare, gpus: number): MemoryShar
   const isShort = job.policy.countsMemory ? mebibytes > memoryMiB : least > memoryMiB + reservedMiB;
   return {
     mebibytes,
-    meant: isPerCpu ? rate.mebibytes * Math.min(cpu.usable, cpu.asked) : mebibytes,
+    isUnstated: false,
     steps: [`Memory: ${charge}, ${supply}`],
     refusal: isShort
       ? refusal(memoryMiB, `the node has ${memoryMiB} for jobs`)

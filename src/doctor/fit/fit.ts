@@ -1,151 +1,131 @@
-/** Whether a request can ever run on nodes like this one, with the sums that the controller would do. */
+/** Whether a request can ever run at a site, with the sums that the controller would do. */
 import type { Finding } from '../../base/finding.ts';
-import type { BatchScript } from '../../node/slurm/batch-script.ts';
-import type { Partition } from '../../node/slurm/partitions.ts';
-import type { SbatchOption } from '../../node/slurm/sbatch.ts';
-import { isYes } from '../../node/slurm/site-facts.ts';
-import { setting } from '../../node/slurm/slurm-conf.ts';
+import { Problem } from '../../base/problem.ts';
 import { count, quote } from '../../base/text.ts';
-import { present, type Gap } from '../check/not-checked.ts';
-import { judge, type Verdict } from './judge.ts';
+import type { BatchScript } from '../../node/slurm/batch-script.ts';
+import { placeOf } from '../../node/slurm/conf-edit.ts';
+import { compressHosts } from '../../node/slurm/hostlist.ts';
+import { readLaunches } from '../../node/slurm/launch-lines.ts';
+import type { SbatchOption } from '../../node/slurm/sbatch.ts';
+import { setting } from '../../node/slurm/slurm-conf.ts';
+import { present } from '../gaps.ts';
+import { checkArray } from './array.ts';
+import { submit, type Submission } from './choose-partition.ts';
+import { remediesFor, type Remedies } from './fixes/fixes.ts';
+import { describeConcurrency, jobsPerNode, notesOnHoldings } from './holdings.ts';
+import { fits, judge, type Verdict } from './judge.ts';
+import { describeTrap, findTraps, gapsOfLaunches } from './launch-traps.ts';
 import { Options } from './options.ts';
-import { Remedies } from './remedy.ts';
 import { checkSpecs, notesOnScript } from './script-faults.ts';
-import { policyOf, type Policy, type Site } from './site.ts';
+import { siteFaultBehind } from './site-faults.ts';
+import { kindsOf, type Site } from './site.ts';
+import { gapsOf, uncountedIn } from './uncounted.ts';
 
-/** The options that bear on whether a job runs, and that these files cannot answer for. */
-const UNCOUNTED = {
-  "it needs Slurm's database": 'account qos wckey',
-  'only the running controller knows':
-    'reservation licenses clusters cluster-constraint deadline extra resources bb bbf batch',
-  "it needs the network's topology":
-    'switches segment network consolidate-segments spread-segments',
-  'its file is not read': 'nodefile',
-  'it is not counted': 'thread-spec',
-};
+export type Fit = ReturnType<typeof fit>;
 
 export function fit(site: Site, given: readonly SbatchOption[], script?: BatchScript) {
+  if (site.nodes.size === 0) {
+    throw new Problem('bad-request', 'slurm.conf lists no nodes; describe one with --node-line');
+  }
   const options = new Options(given, site.version);
-  const { partitions, finding, note } = partitionsFor(site, options);
-  const verdicts = partitions.map((partition) => {
-    const policy = policyOf(site, partition);
-    return { policy, ...judge(options, site, policy) };
-  });
-  const [first = judgeAlone(options, site)] = verdicts;
-  const verdict = verdicts.find(({ refusals }) => refusals.length === 0) ?? first;
-  const { nodes, cpus, memory, steps, refusals, policy } = verdict;
+  const submission = submit(options, site);
+  const { verdict } = submission;
+  requireKnownGres(verdict, options, site);
+  const runs = fits(verdict);
+  const { findings, ...remedies } = runs
+    ? { findings: [], fixes: [], fitsIn: [] }
+    : explain(given, options, site, submission);
+  const ofArray = checkArray(options, site);
 
-  const remedies = new Remedies(given, site, policy);
-  const findings = refusals.map((refusal, index): Finding => {
-    const { code, message, details } = refusal;
-    const fix = remedies.fixFor(refusal, refusals.slice(index + 1));
-    return { code, severity: 'error', message, fix, ...(details && { details }) };
-  });
+  const wrapped = options.text('wrap');
+  const launches = readLaunches(wrapped ?? script?.lines.join('\n') ?? '');
+  const traps = runs ? findTraps(launches, verdict, options) : [];
+  const concurrency = runs ? jobsPerNode(verdict) : undefined;
+  const jobs = concurrency && concurrency.jobs < Infinity ? concurrency : undefined;
   const uncounted = present(uncountedIn(options, site, verdict, script));
+  const { nodes, cpu, gres, memory, kinds } = verdict;
   return {
-    fits: !finding && findings.length === 0,
+    fits: runs && ofArray.length === 0,
     partial: uncounted.length > 0,
+    partition: verdict.job.policy.partition?.name,
+    kinds: kinds.map((kind) => ({
+      // Most answers never show it, and it can have 100,000 names.
+      get nodes() {
+        return compressHosts(kind.pool.names);
+      },
+      fits: fits(kind),
+      why: kind.refusals[0]?.message,
+      isShown: kind.pool === verdict.pool,
+    })),
     nodes,
-    cpus,
+    cpus: cpu.held,
     memoryMiB: memory.mebibytes,
+    jobsPerNode: jobs?.jobs,
     arithmetic: [
-      ...(nodes > 1 ? [`On ${count(nodes, 'node')}, of which this is the fullest`] : []),
-      ...steps,
+      nodes > 1 ? `On ${count(nodes, 'node')}, of which this is the fullest` : [],
+      cpu.steps,
+      gres.steps,
+      memory.steps,
+      jobs ? describeConcurrency(jobs) : [],
+    ].flat(),
+    findings: [...findings, ...ofArray, ...(script ? checkSpecs(script) : [])],
+    ...remedies,
+    traps,
+    notes: [
+      submission.note ?? [],
+      verdict.isMixed ? 'The job runs only on nodes of several kinds together' : [],
+      runs ? notesOnHoldings(verdict) : [],
+      traps.map(describeTrap),
+      script ? notesOnScript(script) : [],
+    ].flat(),
+    notChecked: [
+      ...uncounted,
+      ...present([...gapsOfLaunches(launches), ...gapsOf(site, verdict.job.policy)]),
     ],
-    findings: [finding ?? [], findings, script ? checkSpecs(script) : []].flat(),
-    notes: [note ?? [], script ? notesOnScript(script) : []].flat(),
-    notChecked: [...uncounted, ...present(gapsOf(site, policy))],
   };
 }
 
-function judgeAlone(options: Options, site: Site) {
-  const policy = policyOf(site, undefined);
-  return { policy, ...judge(options, site, policy) };
-}
-
-/** Those of the job's partitions that have this node. */
-function partitionsFor(
-  site: Site,
+/** A finding for each refusal. A fix mends them all, so it stands with the first. */
+function explain(
+  given: readonly SbatchOption[],
   options: Options,
-): { partitions: Partition[]; finding?: Finding; note?: string } {
-  const own = site.partitions.filter(({ nodes }) => nodes.has(site.nodeName ?? ''));
-  const [first] = own;
-  if (!first) return { partitions: [] };
-  const asked = options.text('partition')?.split(',');
-  if (!asked) {
-    const usual = site.partitions.findLast(({ line }) => isYes(line.settings.get('default')));
-    if (usual && own.includes(usual)) return { partitions: [usual] };
-    const note = `The node is not in the default partition, so the job needs --partition=${first.name}`;
-    return { partitions: [first], note };
-  }
-  const unknown = asked.find((name) => !site.partitions.some((one) => one.name === name));
-  const partitions = own.filter(({ name }) => asked.includes(name));
-  if (unknown === undefined && partitions.length > 0) return { partitions };
-  const message =
-    unknown === undefined
-      ? `This node is not in ${quote(asked.join())}.`
-      : `There is no partition ${quote(unknown)}.`;
-  const fix = `--partition=${(partitions[0] ?? first).name}`;
-  return {
-    partitions: [partitions[0] ?? first],
-    finding: { code: 'request-refused', severity: 'error', message, fix },
-  };
+  site: Site,
+  submission: Submission,
+): Remedies & { findings: Finding[] } {
+  const { verdict, isRouted } = submission;
+  const faults = verdict.refusals.map((refusal) => siteFaultBehind(refusal, verdict, site));
+  const fault = faults.find((one) => one?.hidesHardware);
+  const unfocused =
+    site.focus !== undefined && isRouted
+      ? judge(options, { ...site, focus: undefined }, verdict.job.policy)
+      : undefined;
+  const runsOnOthers = unfocused && fits(unfocused);
+  const { fixes, fitsIn } = remediesFor(given, site, submission, !fault && !runsOnOthers);
+  const first = runsOnOthers
+    ? `# none is needed: Slurm runs it on ${compressHosts(unfocused.pool.names)}`
+    : (fixes[0]?.fix ??
+      (fault ? `# ask an admin to ${fault.remedy}` : '# no change was found that lets it run'));
+  const findings = verdict.refusals.map((refusal, index): Finding => {
+    const own = faults[index];
+    const blame = own ? ` The fault is the site's: ${own.cause}.` : '';
+    return {
+      ...refusal,
+      severity: 'error',
+      ...(own && placeOf(own)),
+      message: refusal.message + blame,
+      fix: index === 0 ? first : '# as above',
+    };
+  });
+  return { findings, fixes: runsOnOthers ? [] : fixes, fitsIn };
 }
 
-/** What this request asks for and the verdict leaves out. */
-function uncountedIn(options: Options, site: Site, verdict: Verdict, script?: BatchScript): Gap[] {
-  const { node, partitions } = site;
-  const names = options.all.map(({ name }) => name);
-  const unknown = (name: string, isKnown: unknown): Gap =>
-    options.has(name) && !isKnown && [`--${name}`, "the node's configuration is not known"];
-  return [
-    ...Object.entries(UNCOUNTED).flatMap(([why, list]) =>
-      list.split(' ').map((name): Gap => options.has(name) && [`--${name}`, why]),
-    ),
-    ...['nodelist', 'exclude'].map(
-      (name): Gap => options.text(name)?.includes('/') && [`--${name}`, 'its file is not read'],
-    ),
-    /arbitrary|plane/i.test(options.text('distribution') ?? '') && [
-      '--distribution',
-      'tasks are taken to be spread evenly',
-    ],
-    ...(script?.unknown ?? []).map((name): Gap => [
-      quote(name),
-      "it is not sbatch's own, and may be a plugin's",
-    ]),
-    ['ntasks', 'ntasks-per-gpu'].every((name) => options.has(name)) &&
-      names.some((name) => /^(gpus|gres$)/.test(name)) && [
-        '--ntasks',
-        'the GPUs and --ntasks-per-gpu are taken to give the tasks',
-      ],
-    script?.isForeign && ['#PBS and #BSUB lines', 'sbatch reads them, and this does not'],
-    unknown('partition', partitions.length),
-    unknown('time', partitions.length),
-    unknown('nodelist', !site.isDynamic),
-    unknown('constraint', node.features),
-    unknown('tmp', node.diskMiB !== undefined),
-    ...names.filter((name) => /^(gpus|gres$)/.test(name)).map((name) => unknown(name, node.gres)),
-    verdict.memory.mebibytes > 0 &&
-      node.memoryMiB === undefined && ['Memory', "the node's is not known"],
-  ];
-}
-
-/** What no request is checked against. */
-function gapsOf({ lines, isDynamic, nodes, nodeName }: Site, { partition }: Policy): Gap[] {
-  if (!lines) {
-    return [["The site's defaults and limits, and its number of nodes", 'no slurm.conf was given']];
-  }
-  const whereOf = (name = '') => nodes.get(name)?.where;
-  const isMixed = [...(partition?.nodes ?? nodes.keys())].some(
-    (name) => whereOf(name) !== whereOf(nodeName),
-  );
-  return [
-    isDynamic && ['The number of nodes', 'dynamic ones may come and go'],
-    isMixed && ['Nodes of other lines', 'all are taken to be like this one'],
-    setting(lines, 'JobSubmitPlugins') !== undefined && [
-      'JobSubmitPlugins',
-      'they may change or refuse any job',
-    ],
-    ['Who may use the partition, and the limits of accounts and QOS', "they need Slurm's database"],
-  ];
+/** A name that no node line has either is the user's slip, and not a fault of `GresTypes`. */
+function requireKnownGres({ asked }: Verdict, options: Options, site: Site): void {
+  if (!site.lines) return;
+  const unlisted = kindsOf(site).flatMap(({ unlistedGres = [] }) => unlistedGres);
+  const known = ['gpu', ...unlisted, ...(setting(site.lines, 'GresTypes')?.split(',') ?? [])];
+  const unknown = asked.gres.find(({ name }) => !known.includes(name));
+  if (!unknown) return;
+  const cause = `--${unknown.options.join()}: GresTypes in slurm.conf has no ${quote(unknown.name)}`;
+  throw options.fault(cause, ...unknown.options);
 }

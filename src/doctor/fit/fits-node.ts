@@ -2,27 +2,26 @@ import { unlessProblem } from '../../base/problem.ts';
 import type { Machine } from '../../node/slurm/machine.ts';
 import { parseSbatchArguments } from '../../node/slurm/sbatch.ts';
 import { capacityOf, capacityOfHardware } from './capacity.ts';
-import { judge } from './judge.ts';
+import { fits, judge } from './judge.ts';
 import { Options } from './options.ts';
-import { policyOf, siteOf } from './site.ts';
+import { siteOfNode } from './site.ts';
 
 /**
  * Whether `fit` accepts these words of sbatch, such as `['--ntasks=4', '--mem=8G']`, for nodes like
- * this one. Where the partition is not given, or is not one of the node's, the job must fit in each
- * of those.
+ * this one. Without `--nodes`, the job must fit on the fewest that it allows. Where the partition is
+ * not given, or is not one of the node's, the job must fit in each of those.
  */
 export function fitsNode(machine: Machine, words: readonly string[], partition?: string): boolean {
   const { slurm } = machine;
   const answer = unlessProblem(() => {
     const node = slurm.nodeLine ? capacityOf(slurm.nodeLine, slurm) : capacityOfHardware(machine);
-    const site = siteOf(slurm, node);
+    const site = siteOfNode(slurm, node);
     const typed = parseSbatchArguments(words);
     if (typed.operand || typed.unknown.length > 0) return false;
     const options = new Options(typed.options, slurm.version);
-    const own = site.partitions.filter(({ nodes }) => nodes.has(site.nodeName ?? ''));
-    const named = own.filter(({ name }) => name === partition);
-    return (named.length > 0 ? named : own.length > 0 ? own : [undefined]).every(
-      (one) => judge(options, site, policyOf(site, one)).refusals.length === 0,
+    const named = site.policies.filter((policy) => policy.partition?.name === partition);
+    return (named.length > 0 ? named : site.policies).every((policy) =>
+      fits(judge(options, site, policy)),
     );
   });
   return answer ?? false;

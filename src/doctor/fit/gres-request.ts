@@ -1,11 +1,9 @@
 /** The GPUs and other generic resources of a request, and the counts that they imply. */
 import { sum } from '../../base/collections.ts';
 import { parseTresCounts, type TresCount } from '../../node/slurm/sbatch-values.ts';
-import { badRequest } from '../../node/slurm/sbatch.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
 import { quote } from '../../base/text.ts';
 import type { Options } from './options.ts';
-import type { Policy } from './site.ts';
 
 type Scope = 'perJob' | 'perNode' | 'perSocket' | 'perTask';
 
@@ -38,33 +36,47 @@ const SCOPES = {
   'gpus-per-task': 'perTask',
   'tres-per-task': 'perTask',
 } as const;
+export const GRES_OPTIONS = Object.keys(SCOPES);
 
 const NO_COUNTS = { perJob: 0, perNode: 0, perSocket: 0, perTask: 0 };
 
 export function cpusInTres(options: Options): number | undefined {
   const cpus = options.read('tres-per-task', parseTresCounts)?.find(({ name }) => name === 'cpu');
   const rival = ['cpus-per-task', 'cpus-per-gpu'].find((name) => options.has(name));
-  if (cpus && rival) throw badRequest(`--tres-per-task=cpu and --${rival} exclude each other`);
-  if (cpus?.count === 0) throw badRequest('--tres-per-task needs a count of CPUs above 0');
+  if (cpus && rival) {
+    throw options.fault(
+      `--tres-per-task=cpu and --${rival} exclude each other`,
+      'tres-per-task',
+      rival,
+    );
+  }
+  if (cpus?.count === 0) {
+    throw options.fault('--tres-per-task needs a count of CPUs above 0', 'tres-per-task');
+  }
   return cpus?.count;
 }
 
-export function gresIn(options: Options, policy: Policy, version: SlurmVersion): GresRequest[] {
+export function gresIn(options: Options, version: SlurmVersion): GresRequest[] {
   if (options.has('cpus-per-task')) cpusInTres(options);
   const requests: GresRequest[] = [];
   for (const [option, scope] of Object.entries(SCOPES)) {
     for (const { name, type, count } of entriesOf(options, option, version)) {
       if (count === 0) continue;
-      if (policy.gresTypes?.has(name) === false && name !== 'gpu') {
-        throw badRequest(`--${option}: GresTypes in slurm.conf has no ${quote(name)}`);
-      }
       let request = requests.find((each) => each.name === name && each.type === type);
       if (!request) requests.push((request = { name, type, options: [], ...NO_COUNTS }));
       if (request.perTask > 0) {
-        throw badRequest('--gpus-per-task and --tres-per-task=gres/gpu exclude each other');
+        throw options.fault(
+          '--gpus-per-task and --tres-per-task=gres/gpu exclude each other',
+          option,
+          ...request.options,
+        );
       }
       if (request.perNode > 0 && scope === 'perNode' && version.atLeast('26.05')) {
-        throw badRequest('--gpus-per-node and --gres=gpu exclude each other');
+        throw options.fault(
+          '--gpus-per-node and --gres=gpu exclude each other',
+          option,
+          ...request.options,
+        );
       }
       request[scope] = count;
       request.options.push(option);
@@ -103,74 +115,91 @@ export function reconcile(
     const each = tasksPerGpu ?? shape.tasksPerNode ?? (shape.cpusPerTask ? undefined : 1);
     shape.tasks ??= each && minNodes * each;
   }
-  if (tasksPerGpu) requests.push(...applyTasksPerGpu(requests, shape, tasksPerGpu));
+  if (tasksPerGpu) requests.push(...applyTasksPerGpu(requests, shape, tasksPerGpu, options));
 
   const gpus = requests.filter(({ name }) => name === 'gpu');
   for (const option of ['mem-per-gpu', ...(version.atLeast('23.02') ? ['cpus-per-gpu'] : [])]) {
     if (options.has(option) && gpus.length === 0) {
-      throw badRequest(`--${option} needs a request for GPUs`);
+      throw options.fault(`--${option} needs a request for GPUs`, option);
     }
   }
   if (gpus.length > 0 && requests.some(({ name }) => name === 'shard' || name === 'mps')) {
-    throw badRequest('a job cannot have both whole GPUs and shares of them');
+    throw options.fault('a job cannot have both whole GPUs and shares of them', ...GRES_OPTIONS);
   }
   for (const request of requests) {
     const { name, type } = request;
     if (type === '' && requests.some((other) => other.name === name && other !== request)) {
-      throw badRequest(`give every request for ${quote(name)} a type, or none of them`);
+      throw options.fault(
+        `give every request for ${quote(name)} a type, or none of them`,
+        ...request.options,
+      );
     }
     const cpusPerGpu = name === 'gpu' && type === '' ? Number(options.text('cpus-per-gpu')) : 0;
-    deriveCounts(request, shape);
+    deriveCounts(request, shape, options);
     if (cpusPerGpu && request.perTask) shape.cpusPerTask = cpusPerGpu * request.perTask;
   }
   return requests;
 }
 
 /** The GPUs give the number of tasks. Only where there are none do the tasks give the GPUs. */
-function applyTasksPerGpu(requests: GresRequest[], shape: Shape, each: number): GresRequest[] {
+function applyTasksPerGpu(
+  requests: GresRequest[],
+  shape: Shape,
+  each: number,
+  options: Options,
+): GresRequest[] {
   const gpus = requests.filter(({ name }) => name === 'gpu');
   if (gpus.length > 0) {
     const counts = gpus.map((gpu) => Math.max(gpu.perJob, gpu.perNode * (shape.minNodes ?? 1)));
     shape.tasks = sum(counts) * each;
     return [];
   }
-  if (shape.tasks === undefined) throw badRequest('--ntasks-per-gpu needs --ntasks or --gpus');
-  if (shape.tasks % each !== 0) throw badRequest('--ntasks must be a multiple of --ntasks-per-gpu');
-  const options = ['ntasks', 'ntasks-per-gpu'];
-  return [{ name: 'gpu', type: '', options, ...NO_COUNTS, perJob: shape.tasks / each }];
+  if (shape.tasks === undefined) {
+    throw options.fault('--ntasks-per-gpu needs --ntasks or --gpus', 'ntasks-per-gpu');
+  }
+  if (shape.tasks % each !== 0) {
+    throw options.fault(
+      '--ntasks must be a multiple of --ntasks-per-gpu',
+      'ntasks-per-gpu',
+      'ntasks',
+    );
+  }
+  const givenBy = ['ntasks', 'ntasks-per-gpu'];
+  return [{ name: 'gpu', type: '', options: givenBy, ...NO_COUNTS, perJob: shape.tasks / each }];
 }
 
-function deriveCounts(request: GresRequest, shape: Shape): void {
+function deriveCounts(request: GresRequest, shape: Shape, options: Options): void {
+  const fault = (cause: string) => options.fault(cause, ...request.options);
   const { perJob, perNode, perSocket, perTask } = request;
   const subject = request.options.map((option) => `--${option}`).join(' and ');
   const ratio = (whole: number, part: number, noun: string, stated?: number) => {
     if (!whole || !part) return stated;
-    if (whole % part !== 0) throw badRequest(`${subject} do not give a whole number of ${noun}`);
+    if (whole % part !== 0) throw fault(`${subject} do not give a whole number of ${noun}`);
     if (stated === undefined || stated === whole / part) return whole / part;
-    throw badRequest(`${subject} give ${whole / part} ${noun}, and the job has ${stated}`);
+    throw fault(`${subject} give ${whole / part} ${noun}, and the job has ${stated}`);
   };
   if (perSocket && shape.socketsPerNode === undefined) {
-    throw badRequest('--gpus-per-socket needs --sockets-per-node');
+    throw fault('--gpus-per-socket needs --sockets-per-node');
   }
-  if (perJob && perSocket > perJob) throw badRequest('--gpus-per-socket is more than --gpus');
+  if (perJob && perSocket > perJob) throw fault('--gpus-per-socket is more than --gpus');
   const nodes = ratio(perJob, perNode, 'nodes');
   if (nodes !== undefined) {
     if (nodes < (shape.minNodes ?? 1) || nodes > (shape.maxNodes ?? Infinity)) {
-      throw badRequest(`${subject} give a number of nodes, ${nodes}, that --nodes rules out`);
+      throw fault(`${subject} give a number of nodes, ${nodes}, that --nodes rules out`);
     }
     shape.minNodes = shape.maxNodes = nodes;
   }
   ratio(perNode, perSocket, 'sockets a node', shape.socketsPerNode);
   shape.tasks = ratio(perJob, perTask, 'tasks', shape.tasks);
   if (perTask) {
-    if (shape.tasks === undefined) throw badRequest(`${subject} needs --ntasks or --gpus`);
+    if (shape.tasks === undefined) throw fault(`${subject} needs --ntasks or --gpus`);
     request.perJob = shape.tasks * perTask;
   }
   shape.tasksPerNode = ratio(perNode, perTask, 'tasks a node', shape.tasksPerNode);
   shape.tasksPerSocket = ratio(perSocket, perTask, 'tasks a socket', shape.tasksPerSocket);
   if (request.perJob === 0) return;
   if (request.perJob < (shape.minNodes ?? 1)) {
-    throw badRequest(`${subject} must give each node at least one ${quote(request.name)}`);
+    throw fault(`${subject} must give each node at least one ${quote(request.name)}`);
   }
   shape.maxNodes &&= Math.min(shape.maxNodes, request.perJob);
 }

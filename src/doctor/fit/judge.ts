@@ -1,57 +1,105 @@
-/** Whether a request can run on some number of nodes like this one. */
-import { judgeConstraint } from '../../node/slurm/constraint.ts';
-import { featuresOf } from '../../node/slurm/partitions.ts';
-import { badRequest } from '../../node/slurm/sbatch.ts';
-import { count, quote } from '../../base/text.ts';
-import { countCpus } from './count-cpus.ts';
-import { countGres } from './count-gres.ts';
-import { countMemory } from './count-memory.ts';
-import { cpuRefusal } from './cpu-rules.ts';
+/** Whether a request can run in one partition: on one kind of its nodes, or on several together. */
+import { cyclic, sum } from '../../base/collections.ts';
+import { count } from '../../base/text.ts';
 import type { Options } from './options.ts';
-import type { Case, Refusal } from './refusal.ts';
+import type { Policy } from './policy.ts';
+import { poolsFor, type Pool } from './pools.ts';
+import { refused, type Case, type Refusal } from './refusal.ts';
 import { requestFrom, type JobRequest } from './request.ts';
-import type { Policy, Site } from './site.ts';
+import { largestThat, nodeRange, shareOn, type Share } from './share.ts';
+import type { Site } from './site.ts';
 
-export type Verdict = ReturnType<typeof shareOn>;
+/** The job on nodes of one kind. */
+export interface KindVerdict extends Share {
+  readonly pool: Pool;
+}
 
+/** That of the kind which suits the job best, with the partition's own refusals. */
+export interface Verdict extends KindVerdict {
+  /** The request before Slurm added to it. */
+  readonly asked: JobRequest;
+  readonly kinds: readonly KindVerdict[];
+  /** Whether it runs only on nodes of several kinds together. */
+  readonly isMixed: boolean;
+}
+
+type Job = Omit<Case, 'node'>;
+
+export function fits({ refusals }: Pick<Share, 'refusals'>): boolean {
+  return refusals.length === 0;
+}
+
+/** The site must have a node. */
 export function judge(options: Options, site: Site, policy: Policy): Verdict {
-  const request = withMemoryLimit(requestFrom(options, policy, site.version), policy);
-  const job = { request, site, policy };
-  const { least, most, refusal } = nodeRange(job);
-  const refusals = [refusal, ...unmetDemands(job, options)].filter((one) => one !== undefined);
-  const on = (nodes: number) => shareOn(job, nodes, refusals);
-  const fitsOn = (nodes: number) => shareOn(job, nodes, []).refusals.length === 0;
+  const asked = requestFrom(options, policy, site.version);
+  const job = { request: withMemoryLimit(asked, policy), policy, version: site.version };
+  const { pools, refusal } = poolsFor(site, policy, asked, options);
+  const required = pools.filter(({ isRequired }) => isRequired);
+  const kinds = (required.length > 0 ? required : pools).map((pool) =>
+    onKind(job, pool, pools.length > 1),
+  );
+  const failing = kinds.filter((kind) => !fits(kind)).sort(nearestFirst);
+  const alone = required.length > 1 && failing.length > 0 ? undefined : kinds.find(fits);
+  const mixed = alone || pools.length < 2 ? undefined : onSeveralKinds(job, pools);
+  const best = alone ?? mixed ?? cyclic(failing, 0);
+  const refusals = [...limitRefusals(job), refusal ?? [], ...best.refusals].flat();
+  return { ...best, asked, kinds, isMixed: mixed !== undefined, refusals };
+}
+
+function onKind(job: Job, pool: Pool, hasOthers: boolean): KindVerdict {
+  const { least, most, refusal } = nodeRange(job, pool.size, hasOthers);
+  const on = (nodes: number) => shareOn({ ...job, node: pool.node }, nodes);
+  const widest = on(most);
   // Slurm gives a job the most nodes of its range, and otherwise the fewest that will do.
-  if (request.maxNodes !== undefined || !fitsOn(most)) return on(most);
-  return on(most - largestThat(most - least, (fewer) => fitsOn(most - fewer)));
+  const spare =
+    job.request.maxNodes === undefined && fits(widest)
+      ? largestThat(most - least, (fewer) => fits(on(most - fewer)))
+      : 0;
+  const share = spare > 0 ? on(most - spare) : widest;
+  return { ...share, pool, refusals: refusal ? [refusal, ...share.refusals] : share.refusals };
 }
 
-/** The largest number up to `limit` that `holds` for, where it holds for all below that one. */
-export function largestThat(limit: number, holds: (value: number) => boolean): number {
-  let [low, high] = [0, limit];
-  while (low < high) {
-    const middle = Math.ceil((low + high) / 2);
-    if (holds(middle)) low = middle;
-    else high = middle - 1;
+/** Takes the nodes with the most room until the job has all its nodes, tasks and GPUs. */
+function onSeveralKinds(job: Job, pools: readonly Pool[]): KindVerdict | undefined {
+  const { tasks = 1, tasksPerNode, gres } = job.request;
+  const { least, most, refusal } = nodeRange(job, sum(pools.map(({ size }) => size)));
+  if (refusal || most < 2) return undefined;
+  const offers = pools
+    .map((pool) => {
+      // So many nodes leave each just one of a resource that the job counts as a whole.
+      const at = (some: number) => shareOn({ ...job, node: pool.node }, Number.MAX_VALUE, some);
+      const room = largestThat(tasksPerNode ?? tasks, (some) => fits(at(some)));
+      return { pool, room, share: at(Math.max(room, 1)) };
+    })
+    .filter(({ pool, room }) => room > 0 || pool.isRequired)
+    .sort((a, b) => Number(b.pool.isRequired) - Number(a.pool.isRequired) || b.room - a.room);
+  const [first] = offers;
+  if (!first || offers.some(({ room }) => room === 0)) return undefined;
+
+  const gpus = sum(gres.map(({ name, perJob }) => (name === 'gpu' ? perJob : 0)));
+  const lacking = { nodes: least, tasks, gpus };
+  for (const { pool, room, share } of offers) {
+    const { perTask = 0 } = gres.find(({ name }) => name === 'gpu') ?? {};
+    const each = perTask ? room * perTask : share.gres.available;
+    const wanted = Math.max(lacking.nodes, lacking.tasks / room, gpus && lacking.gpus / each);
+    const taken = Math.min(Math.max(Math.ceil(wanted), Number(pool.isRequired)), pool.size);
+    lacking.nodes -= taken;
+    lacking.tasks -= taken * room;
+    lacking.gpus -= gpus && taken && taken * each;
   }
-  return low;
+  const nodes = least - lacking.nodes;
+  if (nodes > most || Object.values(lacking).some((amount) => amount > 0)) return undefined;
+  return { ...first.share, nodes, pool: first.pool };
 }
 
-function shareOn(job: Case, nodes: number, others: readonly Refusal[]) {
-  const { tasks: all, tasksPerNode } = job.request;
-  const tasks = tasksPerNode ?? Math.ceil((all ?? nodes) / nodes);
-  const gres = countGres(job, nodes, tasks);
-  const cpu = countCpus(job, tasks, gres);
-  const memory = countMemory(job, cpu, gres);
-  return {
-    nodes,
-    cpus: cpu.held,
-    memory,
-    steps: [...cpu.steps, ...gres.steps, ...memory.steps],
-    refusals: [...others, gres.refusal, cpuRefusal(job, cpu, gres), memory.refusal].filter(
-      (one) => one !== undefined,
-    ),
-  };
+/** Of the kinds that refuse a job, its owner wants to hear of the one that comes closest. */
+function nearestFirst(a: KindVerdict, b: KindVerdict): number {
+  return (
+    b.gres.available - a.gres.available ||
+    a.refusals.length - b.refusals.length ||
+    (b.job.node.memoryMiB ?? 0) - (a.job.node.memoryMiB ?? 0) ||
+    b.job.node.cpus - a.job.node.cpus
+  );
 }
 
 /** Under MaxMemPerCPU, a job that asks for more is given more CPUs. */
@@ -66,79 +114,10 @@ function withMemoryLimit(request: JobRequest, { maxMemory }: Policy): JobRequest
   return { ...request, cpusPerTask: cpusPerTask * factor, memory: each };
 }
 
-function refused(message: string, ...options: string[]): Refusal {
-  return { code: 'request-refused', message, options };
-}
-
-/** From 23.11, sbatch states one node for a job that names no number. */
-function rangeRefusal({ request, site, policy }: Case): Refusal | undefined {
-  const { minNodes = site.version.atLeast('23.11') ? 1 : Infinity, maxNodes = 0 } = request;
-  if (!policy.enforcesLimits) return undefined;
-  if (minNodes < policy.minNodes) {
-    return refused(`The partition wants --nodes of ${policy.minNodes} or more.`, 'nodes');
-  }
-  if (maxNodes <= policy.maxNodes) return undefined;
-  return refused(`The partition allows ${count(policy.maxNodes, 'node')}.`, 'nodes');
-}
-
-function nodeRange(job: Case) {
-  const { request, site, policy } = job;
-  const { tasks, tasksPerNode, minNodes = 1, maxNodes, nodeCounts, excluded, gres } = request;
-  const { partition } = policy;
-  const members =
-    partition?.nodes ?? (site.lines && !site.isDynamic ? new Set(site.nodes.keys()) : undefined);
-  const there =
-    members && !site.isDynamic
-      ? members.size - excluded.filter((name) => members.has(name)).length
-      : Infinity;
-  const implied = tasks && tasksPerNode ? Math.ceil(tasks / tasksPerNode) : 1;
-  const least = Math.max(minNodes, implied, policy.minNodes);
-  // Each node needs a task, and one of any resource that the job counts as a whole.
-  const useful = Math.min(
-    ...gres.map(({ perJob }) => perJob || Infinity),
-    tasks ?? Math.max(least, ...gres.map(({ perJob }) => perJob)),
-  );
-  // Where the number of nodes is not known, the question is whether the fewest will do.
-  const wanted =
-    maxNodes ?? (there === Infinity || request.overcommit ? least : Math.max(useful, least));
-  const limit = Math.min(wanted, there, policy.maxNodes);
-  const most = nodeCounts ? (nodeCounts.findLast((n) => n <= limit) ?? 0) : limit;
-  if (least <= most) return { least, most, refusal: rangeRefusal(job) };
-
-  const bound =
-    wanted < least
-      ? `it may have only ${wanted}`
-      : there < policy.maxNodes
-        ? `${partition ? 'its partition' : 'the cluster'} has ${there} for it`
-        : `its partition allows ${policy.maxNodes}`;
-  const message = `The job needs ${count(least, 'node')}, and ${bound}.`;
-  const options = ['nodes', 'ntasks', 'gpus', 'exclude', 'nodelist', 'ntasks-per-node'];
-  return { least, most: least, refusal: refused(message, ...options) };
-}
-
-function unmetDemands({ request, site, policy }: Case, options: Options): (Refusal | undefined)[] {
-  const { node, nodeName } = site;
-  const { minutes = 0, diskMiB, nodelist, excluded } = request;
-  const { partition, maxMinutes } = policy;
-  const both = nodelist.find((name) => excluded.includes(name));
-  if (both !== undefined) throw badRequest(`--nodelist and --exclude both name ${quote(both)}`);
-  const members = partition?.nodes ?? site.nodes;
-  const stranger = site.isDynamic ? undefined : nodelist.find((name) => !members.has(name));
-  const constraint = options.read('constraint', (text) =>
-    judgeConstraint(text, node.features ?? new Set()),
-  );
-  const lacking = constraint?.features.filter((feature) => !node.features?.has(feature)) ?? [];
-  const known = site.isDynamic ? undefined : [...new Set(site.nodes.values())].map(featuresOf);
-  const unheardOf = known && lacking.find((name) => !known.some((some) => some.has(name)));
+function limitRefusals({ request, policy }: Job): Refusal[] {
+  const { closedAs, maxMinutes } = policy;
   return [
-    minutes > maxMinutes &&
-      refused(`The partition allows ${count(maxMinutes, 'minute')}.`, 'time-min', 'time'),
-    diskMiB > (node.diskMiB ?? Infinity) &&
-      refused(`The node's TmpDisk is ${node.diskMiB ?? 0} MiB.`, 'tmp'),
-    stranger !== undefined && refused(`The partition has no node ${quote(stranger)}.`, 'nodelist'),
-    excluded.includes(nodeName ?? '') && refused('The request excludes this node.', 'exclude'),
-    node.features &&
-      (constraint?.isMet === false || unheardOf !== undefined) &&
-      refused(`The node lacks the feature ${quote(lacking.join())}.`, 'constraint'),
-  ].map((one) => one || undefined);
+    closedAs !== undefined && `The partition has State=${closedAs}, so no job starts in it.`,
+    (request.minutes ?? 0) > maxMinutes && `The partition allows ${count(maxMinutes, 'minute')}.`,
+  ].flatMap((message) => (message ? refused(message) : []));
 }

@@ -1,5 +1,5 @@
 /** The options of one request, after sbatch has settled which of them give way. */
-import { messageOf } from '../../base/problem.ts';
+import { messageOf, type Problem } from '../../base/problem.ts';
 import { badRequest, labelOf, lastOfEach, type SbatchOption } from '../../node/slurm/sbatch.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
 import { quote } from '../../base/text.ts';
@@ -31,7 +31,7 @@ export class Options {
     this.#given = lastOfEach(list);
     for (const [name, release] of Object.entries(FIRST_RELEASES)) {
       if (version.atLeast(release)) continue;
-      if (this.#isTyped(name)) throw badRequest(`--${name} needs Slurm ${release} or later`);
+      if (this.#isTyped(name)) throw this.fault(`--${name} needs Slurm ${release} or later`, name);
       this.#given.delete(name);
     }
     for (const [one, other, since = '00.00'] of EXCLUSIONS) {
@@ -64,10 +64,15 @@ export class Options {
     try {
       return parse(option.value);
     } catch (error) {
-      throw badRequest(
-        `${labelOf(option)} must be ${messageOf(error)}, not ${quote(option.value)}`,
-      );
+      const cause = `${labelOf(option)} must be ${messageOf(error)}, not ${quote(option.value)}`;
+      throw this.fault(cause, name);
     }
+  }
+
+  /** What sbatch itself refuses. It is placed at the first of `names` that stands in a script. */
+  fault(cause: string, ...names: readonly string[]): Problem {
+    const place = names.map((name) => this.#given.get(name)?.place).find(Boolean);
+    return badRequest(place ? `${place}: ${cause}` : cause);
   }
 
   #isTyped(name: string): boolean {
@@ -81,7 +86,7 @@ export class Options {
     const givesWay =
       one !== 'ntasks-per-gpu' && (one !== 'cpus-per-task' || version.atLeast('23.11'));
     if (!givesWay || this.#isTyped(one) === this.#isTyped(other)) {
-      throw badRequest(`${labelOf(a)} and ${labelOf(b)} exclude each other`);
+      throw this.fault(`${labelOf(a)} and ${labelOf(b)} exclude each other`, other, one);
     }
     this.#given.delete(this.#isTyped(one) ? other : one);
   }

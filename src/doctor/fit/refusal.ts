@@ -1,17 +1,22 @@
 import type { Finding } from '../../base/finding.ts';
+import type { SlurmVersion } from '../../node/slurm/version.ts';
+import type { Capacity } from './capacity.ts';
+import type { Policy } from './policy.ts';
 import type { JobRequest } from './request.ts';
-import type { Policy, Site } from './site.ts';
 
-/** A request, and the nodes that it is judged on. */
+/** A request, and the kind of node that it is judged on. */
 export interface Case {
   readonly request: JobRequest;
-  readonly site: Site;
+  readonly node: Capacity;
+  readonly version: SlurmVersion;
   readonly policy: Policy;
 }
 
 /** Why the job can never run. */
 export interface Refusal extends Pick<Finding, 'message' | 'details'> {
   readonly code: 'request-refused' | `${'gpus' | 'cpus'}-exceed-node` | 'memory-exceeds-node';
-  /** The options to lower or drop, in the order in which to try them. */
-  readonly options: readonly string[];
+}
+
+export function refused(message: string): Refusal {
+  return { code: 'request-refused', message };
 }

@@ -1,12 +1,12 @@
 /** The job that sbatch makes of its options, before any node is looked at. */
+import { quote } from '../../base/text.ts';
 import { Hostlist } from '../../node/slurm/hostlist.ts';
 import { parseAtLeast, parseMebibytes, parseMinutes } from '../../node/slurm/sbatch-values.ts';
 import { parseNodeCounts, parsePositive, parseWhole } from '../../node/slurm/sbatch-values.ts';
-import { badRequest } from '../../node/slurm/sbatch.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
 import { cpusInTres, gresIn, reconcile, type GresRequest, type Shape } from './gres-request.ts';
 import { MEMORY_OPTIONS, type Options } from './options.ts';
-import type { Policy } from './site.ts';
+import type { Policy } from './policy.ts';
 
 const PER_TASK = ['cpus-per-task', 'gpus-per-task', 'tres-per-task'];
 
@@ -32,6 +32,7 @@ export interface JobRequest extends Readonly<Shape> {
   /** Slurm wants room for one node's, socket's or core's tasks, even where the job has fewer. */
   readonly fewestTasks: number;
   readonly overcommit: boolean;
+  readonly oversubscribe: boolean;
   /** Whether each task needs CPUs of its own even so. */
   readonly countsEachTask: boolean;
   readonly nodelist: readonly string[];
@@ -42,6 +43,12 @@ export function requestFrom(options: Options, policy: Policy, version: SlurmVers
   const count = (name: string) => options.read(name, parsePositive);
   const layout = layoutIn(options, version);
   const nodelist = options.read('nodelist', parseHosts) ?? [];
+  const excluded = options.read('exclude', parseHosts) ?? [];
+  const shunned = new Set(excluded);
+  const both = nodelist.find((name) => shunned.has(name));
+  if (both !== undefined) {
+    throw options.fault(`--nodelist and --exclude both name ${quote(both)}`, 'exclude', 'nodelist');
+  }
   const nodes = nodesIn(options, nodelist, version);
   const tasksPerNode = count('ntasks-per-node');
   const isFixed = nodes?.max === undefined || nodes.min === nodes.max;
@@ -72,7 +79,7 @@ export function requestFrom(options: Options, policy: Policy, version: SlurmVers
   };
   const overcommit = options.has('overcommit');
   const cpusPerGpu = count('cpus-per-gpu');
-  const gres = reconcile(gresIn(options, policy, version), shape, options, version);
+  const gres = reconcile(gresIn(options, version), shape, options, version);
   const coreSpec = options.read('core-spec', parseWhole);
   const usesCoreSpec = policy.allowsCoreSpec && coreSpec !== undefined;
   const sharing = options.read('exclusive', (text) => parseSharing(text, version));
@@ -97,20 +104,28 @@ export function requestFrom(options: Options, policy: Policy, version: SlurmVers
     fewestTasks:
       shape.tasksPerNode ?? (overcommit ? 1 : (shape.tasksPerSocket ?? layout.tasksPerCore ?? 1)),
     overcommit,
+    oversubscribe: options.has('oversubscribe'),
     countsEachTask: version.atLeast('23.11') && PER_TASK.some((name) => options.has(name)),
     nodelist,
-    excluded: options.read('exclude', parseHosts) ?? [],
+    excluded,
   };
+}
+
+/** The fewest nodes that the options allow. */
+export function fewestNodes({ minNodes = 1, tasks, tasksPerNode }: JobRequest): number {
+  return Math.max(minNodes, tasks && tasksPerNode ? Math.ceil(tasks / tasksPerNode) : 1);
 }
 
 function nodesIn(options: Options, nodelist: readonly string[], version: SlurmVersion) {
   const nodes = options.read('nodes', parseNodeCounts);
   if (nodes?.listed && !version.atLeast('23.02')) {
-    throw badRequest('a list of counts in --nodes needs Slurm 23.02 or later');
+    throw options.fault('a list of counts in --nodes needs Slurm 23.02 or later', 'nodes');
   }
   const named = nodelist.length;
   if (named === 0 || (nodes && version.atLeast('23.02'))) return nodes;
-  if (nodes && named > nodes.max) throw badRequest('--nodelist names more nodes than --nodes');
+  if (nodes && named > nodes.max) {
+    throw options.fault('--nodelist names more nodes than --nodes', 'nodelist', 'nodes');
+  }
   return { min: Math.max(named, nodes?.min ?? 1), max: nodes?.max, listed: undefined };
 }
 
@@ -133,7 +148,11 @@ function layoutIn(options: Options, version: SlurmVersion) {
     if (hint === 'compute_bound') socketsPerNode = coresPerSocket = undefined;
   }
   if ((tasksPerCore ?? 1) > (threadsPerCore ?? Infinity) && version.atLeast('23.02')) {
-    throw badRequest('--ntasks-per-core may not be more than --threads-per-core');
+    throw options.fault(
+      '--ntasks-per-core may not be more than --threads-per-core',
+      'ntasks-per-core',
+      'threads-per-core',
+    );
   }
   return { socketsPerNode, coresPerSocket, threadsPerCore, tasksPerCore };
 }
@@ -147,7 +166,9 @@ function memoryIn(options: Options): JobRequest['memory'] {
 function minutesIn(options: Options): number | undefined {
   const read = (name: string) => options.read(name, (text) => parseMinutes(text) || Infinity);
   const [most, least] = [read('time'), read('time-min')];
-  if ((least ?? 0) > (most ?? Infinity)) throw badRequest('--time-min is more than --time');
+  if ((least ?? 0) > (most ?? Infinity)) {
+    throw options.fault('--time-min is more than --time', 'time-min', 'time');
+  }
   return least ?? most;
 }
 

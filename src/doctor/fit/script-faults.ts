@@ -1,5 +1,5 @@
 /** What is wrong with a batch script, apart from the resources that it asks for. */
-import { parseSpec, isOff } from '../../planner/spec.ts';
+import { isOff, parseSpec, Typo } from '../../planner/spec.ts';
 import type { Finding } from '../../base/finding.ts';
 import { messageOf } from '../../base/problem.ts';
 import type { BatchScript } from '../../node/slurm/batch-script.ts';
@@ -68,12 +68,9 @@ function inSpec(word: string, lead: string) {
     parseSpec(spec);
     return undefined;
   } catch (error) {
-    const cause = messageOf(error);
-    const [, typo = '', meant] =
-      /"([^":=]*)[^"]*" is not a keyword; did you mean "(.*)"/.exec(cause) ?? [];
     return {
-      message: `The binding ${quote(spec)} would be refused: ${cause}`,
-      fix: lead + shellWord(meant === undefined ? 'auto' : spec.replace(typo, meant)),
+      message: `The binding ${quote(spec)} would be refused: ${messageOf(error)}`,
+      fix: lead + shellWord(error instanceof Typo ? spec.replace(error.word, error.meant) : 'auto'),
     };
   }
 }

@@ -1,135 +1,131 @@
-/** What slurm.conf says of the jobs that may come to one node. */
+/** The nodes and partitions of slurm.conf, as far as they decide whether a job fits. */
+import { groupBy } from '../../base/collections.ts';
 import { blaming } from '../../base/problem.ts';
-import { wordsOf, type ConfLine } from '../../node/slurm/conf-syntax.ts';
+import type { ConfLine } from '../../node/slurm/conf-syntax.ts';
+import { gresOfNode } from '../../node/slurm/gres-conf.ts';
 import { Hostlist } from '../../node/slurm/hostlist.ts';
+import { resolveNodeLine } from '../../node/slurm/node-line.ts';
 import { numberIn } from '../../node/slurm/node-resources.ts';
 import type { SlurmView } from '../../node/slurm/numbering.ts';
-import { nodesIn, partitionsIn, type Partition } from '../../node/slurm/partitions.ts';
-import { parseMinutes } from '../../node/slurm/sbatch-values.ts';
-import { isYes } from '../../node/slurm/site-facts.ts';
-import { lineSetting, setting } from '../../node/slurm/slurm-conf.ts';
+import { nodesIn, partitionsHolding, partitionsIn } from '../../node/slurm/partitions.ts';
+import type { Partition } from '../../node/slurm/partitions.ts';
+import { setting } from '../../node/slurm/slurm-conf.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
-import type { Capacity } from './capacity.ts';
+import { capacityOf, type Capacity } from './capacity.ts';
+import { policyOf, type Policy } from './policy.ts';
+
+/** Lines that agree in these, and nearly in their memory, describe one kind of node. */
+const KIND_KEYS = `cpus procs boards socketsperboard sockets corespersocket threadspercore
+  corespeccount cpuspeclist memspeclimit tmpdisk gres`.split(/\s+/);
+/** Sites that paste `slurmd -C` for each node have thousands of amounts within this. */
+const MEMORY_TOLERANCE = 0.01;
+const UNNAMED = 'this node';
 
 export interface Site {
   readonly version: SlurmVersion;
-  readonly node: Capacity;
-  readonly nodeName: string | undefined;
   /** Of slurm.conf, where there is one. */
   readonly lines: readonly ConfLine[] | undefined;
+  /** The line of each node. */
   readonly nodes: ReadonlyMap<string, ConfLine>;
-  readonly partitions: readonly Partition[];
-  /** Whether nodes may join that slurm.conf does not list. */
+  /** Nodes of one kind have the very same capacity. */
+  readonly capacities: ReadonlyMap<ConfLine, Capacity>;
+  /** One for each partition, or just the cluster's where there is none. */
+  readonly policies: readonly Policy[];
+  /** Whether there may be more nodes of each kind than `nodes` lists. */
   readonly isDynamic: boolean;
+  /** The one node that is asked about, if any. */
+  readonly focus: string | undefined;
 }
 
-/** A default or a limit, with the key that sets it. */
-export interface MemorySetting {
-  readonly key: string;
-  readonly isPerCpu: boolean;
-  readonly mebibytes: number;
-}
+type Conf = Pick<SlurmView, 'version' | 'files'>;
 
-/** The rules for the jobs of one partition. */
-export interface Policy {
-  readonly partition: Partition | undefined;
-  readonly plugin: string;
-  /** What a job is given whole. */
-  readonly unit: 'cpu' | 'core' | 'socket';
-  readonly isExclusive: boolean;
-  /** Whether memory is shared out between jobs. */
-  readonly countsMemory: boolean;
-  readonly oneTaskPerCore: boolean;
-  readonly enforcesBinding: boolean;
-  readonly allowsCoreSpec: boolean;
-  readonly gresTypes: ReadonlySet<string> | undefined;
-  readonly defaultMemory: MemorySetting | undefined;
-  readonly maxMemory: MemorySetting | undefined;
-  readonly defaultMemoryPerGpu: number | undefined;
-  readonly defaultCpusPerGpu: number | undefined;
-  /** Whether sbatch refuses a range of nodes that is only partly within the limits. */
-  readonly enforcesLimits: boolean;
-  readonly minNodes: number;
-  readonly maxNodes: number;
-  readonly maxCpusPerNode: number;
-  readonly maxCpusPerSocket: number;
-  readonly maxMinutes: number;
-}
-
-export function siteOf(slurm: SlurmView, node: Capacity): Site {
-  const { version, nodeLine, files } = slurm;
-  const lines = files?.slurm?.lines;
+export function siteOf(conf: Conf): Site {
+  const lines = conf.files?.slurm?.lines;
   const nodes = nodesIn(lines ?? []);
-  const named = blaming('NodeName', () => new Hostlist(slurm.nodeName ?? '').names())[0];
-  const isListed = named !== undefined && nodes.has(named);
-  const nodeName = named ?? (nodeLine && lines ? 'this node' : undefined);
-  if (nodeLine && nodeName !== undefined) nodes.set(nodeName, nodeLine);
-  const partitions = nodeLine ? partitionsIn(lines ?? [], nodes) : [];
-  const isDynamic = !isListed || setting(lines ?? [], 'MaxNodeCount') !== undefined;
-  return { version, node, nodeName, lines, nodes, partitions, isDynamic };
-}
-
-/** With no slurm.conf, the settings that most sites have. */
-export function policyOf({ lines, version }: Site, partition: Partition | undefined): Policy {
-  const cluster = (key: string) => setting(lines ?? [], key);
-  const own = (key: string) => partition?.line.settings.get(key.toLowerCase());
-  const inPartition = (key: string) => amountIn(partition?.line, key);
-  const inCluster = (key: string) => amountIn(lineSetting(lines ?? [], key), key);
-
-  const usual = lines && !version.atLeast('23.11') ? 'linear' : 'cons_tres';
-  const plugin = cluster('SelectType')?.replace('select/', '') ?? usual;
-  const words = wordsOf(cluster('SelectTypeParameters'));
-  const units = [own('SelectTypeParameters') ?? '', ...words].flatMap(
-    (word) => /^cr_(cpu|core|socket|memory)(_memory)?$/.exec(word.toLowerCase())?.[0] ?? [],
-  );
-  const [unit = plugin === 'linear' ? 'cr_cpu' : 'cr_core_memory'] = units;
-  const sharing = own('OverSubscribe') ?? own('Shared') ?? '';
-  const maxTime = () => parseMinutes(own('MaxTime') ?? 'unlimited');
   return {
-    partition,
-    plugin,
-    unit: (['core', 'socket'] as const).find((name) => unit.includes(name)) ?? 'cpu',
-    isExclusive: plugin === 'linear' || /^exclusive$/i.test(sharing),
-    countsMemory: unit.endsWith('memory'),
-    oneTaskPerCore: words.has('cr_one_task_per_core'),
-    enforcesBinding: words.has('enforce_binding_gres'),
-    allowsCoreSpec: isYes(cluster('AllowSpecResourcesUsage')),
-    gresTypes: lines && new Set(cluster('GresTypes')?.split(',')),
-    defaultMemory:
-      memorySetting('DefMem', inPartition) ??
-      memorySetting('DefMem', inCluster) ??
-      unlimitedDefault(cluster),
-    maxMemory: memorySetting('MaxMem', inPartition) ?? memorySetting('MaxMem', inCluster),
-    defaultMemoryPerGpu: inPartition('DefMemPerGPU') ?? inCluster('DefMemPerGPU'),
-    defaultCpusPerGpu: inPartition('DefCpuPerGPU') ?? inCluster('DefCpuPerGPU'),
-    enforcesLimits: !/^(no|0|false)?$/i.test(cluster('EnforcePartLimits') ?? ''),
-    minNodes: inPartition('MinNodes') ?? 1,
-    maxNodes: inPartition('MaxNodes') ?? Infinity,
-    maxCpusPerNode: inPartition('MaxCPUsPerNode') ?? Infinity,
-    maxCpusPerSocket: inPartition('MaxCPUsPerSocket') ?? Infinity,
-    maxMinutes: blaming(`${partition?.line.where ?? ''}: MaxTime must be`, maxTime),
+    version: conf.version,
+    lines,
+    nodes,
+    capacities: capacitiesOf(nodes, conf),
+    policies: policiesOf(conf, partitionsIn(lines ?? [], nodes)),
+    isDynamic: setting(lines ?? [], 'MaxNodeCount') !== undefined,
+    focus: undefined,
   };
 }
 
-/** `scontrol show config` prints this where there is no default, but Slurm takes it at its word. */
-function unlimitedDefault(cluster: (key: string) => string | undefined): MemorySetting | undefined {
-  if (!/^(unlimited|infinite)$/i.test(cluster('DefMemPerNode') ?? '')) return undefined;
-  return { key: 'DefMemPerNode=UNLIMITED', isPerCpu: false, mebibytes: Number.MAX_SAFE_INTEGER };
+/** The whole site, with the question put to one node, which slurm.conf need not list. */
+export function siteAround(slurm: SlurmView, capacity: Capacity): Site {
+  const site = siteOf(slurm);
+  const [focus, line] = ownEntry(slurm);
+  const listed = site.nodes.get(focus);
+  const isAsListed = listed?.where === line.where;
+  const nodes = isAsListed ? site.nodes : new Map([...site.nodes, [focus, line]]);
+  // The node stands for all of its kind.
+  const kind = isAsListed ? site.capacities.get(listed) : undefined;
+  const capacities = new Map(
+    [...site.capacities].map(([other, own]) => [other, own === kind ? capacity : own]),
+  );
+  const partitions = partitionsIn(site.lines ?? [], nodes);
+  return {
+    ...site,
+    nodes,
+    capacities: capacities.set(line, capacity),
+    policies: policiesOf(slurm, partitions.some((one) => one.nodes.has(focus)) ? partitions : []),
+    isDynamic: site.isDynamic || !listed,
+    focus,
+  };
 }
 
-/** Zero and UNLIMITED both set nothing. */
-function amountIn(line: ConfLine | undefined, key: string): number | undefined {
-  const text = line?.settings.get(key.toLowerCase());
-  if (!line || text === undefined || /^(0+|unlimited|infinite)$/i.test(text)) return undefined;
-  return numberIn(line, key);
+/** Only one node and its own partitions. No list of nodes is expanded, so a daemon may ask for it. */
+export function siteOfNode(slurm: SlurmView, capacity: Capacity): Site {
+  const lines = slurm.files?.slurm?.lines;
+  const [focus, line] = ownEntry(slurm);
+  return {
+    version: slurm.version,
+    lines,
+    nodes: new Map([[focus, line]]),
+    capacities: new Map([[line, capacity]]),
+    policies: policiesOf(slurm, partitionsHolding(lines ?? [], focus, line)),
+    isDynamic: true,
+    focus,
+  };
 }
 
-function memorySetting(
-  prefix: string,
-  amountOf: (key: string) => number | undefined,
-): MemorySetting | undefined {
-  return [`${prefix}PerNode`, `${prefix}PerCPU`].flatMap((key) => {
-    const mebibytes = amountOf(key);
-    return mebibytes ? { key, isPerCpu: key.endsWith('CPU'), mebibytes } : [];
-  })[0];
+export function kindsOf({ capacities }: Site): Capacity[] {
+  return [...new Set(capacities.values())];
+}
+
+function ownEntry({ nodeName = '', nodeLine }: SlurmView): [string, ConfLine] {
+  const [name = UNNAMED] = blaming('NodeName', () => new Hostlist(nodeName).names());
+  return [name, nodeLine ?? { where: UNNAMED, text: '', settings: new Map() }];
+}
+
+function policiesOf({ files, version }: Conf, partitions: readonly Partition[]): Policy[] {
+  const lines = files?.slurm?.lines;
+  if (partitions.length === 0) return [policyOf(lines, version)];
+  return partitions.map((partition) => policyOf(lines, version, partition));
+}
+
+/** A kind is judged by its node with the most memory. */
+function capacitiesOf(nodes: ReadonlyMap<string, ConfLine>, { files }: Conf) {
+  const samples = new Map<ConfLine, string>();
+  nodes.forEach((line, name) => samples.set(line, name));
+  const families = groupBy(samples.keys(), ({ settings }) =>
+    KIND_KEYS.map((key) => settings.get(key)).join(' '),
+  );
+  const capacities = new Map<ConfLine, Capacity>();
+  for (const family of families.values()) {
+    const members = family.map((line) => ({ line, memory: numberIn(line, 'RealMemory') ?? 0 }));
+    let kind: { least: number; capacity: Capacity } | undefined;
+    for (const { line, memory } of members.sort((a, b) => b.memory - a.memory)) {
+      if (!kind || memory < kind.least) {
+        const gres = files?.gres && gresOfNode(files.gres.lines, samples.get(line));
+        const resolved = blaming(line.where, () => resolveNodeLine(line));
+        const capacity = capacityOf(resolved, { gres, ...(files && { files }) });
+        kind = { least: memory * (1 - MEMORY_TOLERANCE), capacity };
+      }
+      capacities.set(line, kind.capacity);
+    }
+  }
+  return capacities;
 }

@@ -16,6 +16,7 @@ import {
   type Wiring,
 } from '../../node/slurm/wiring.ts';
 import { installWrapper } from '../../node/slurm/wrappers.ts';
+import { notesOnHiddenJobs } from '../hidden-jobs.ts';
 
 /** The least that the site has to do. */
 export interface Edits {
@@ -35,6 +36,8 @@ export interface Edits {
 export interface Setup extends Edits {
   readonly slurmVersion: string;
   readonly plugstackFile: string;
+  /** Which jobs the daemon cannot see. Nothing needs to be done about them. */
+  readonly hiddenJobs: string[];
 }
 
 interface Site {
@@ -66,6 +69,7 @@ export function proposeSetup(site: Site): Setup {
     plugstackFile: wiring.stackFile,
     plugstackConf: all('plugstackConf'),
     notes: all('notes'),
+    hiddenJobs: notesOnHiddenJobs(files),
   };
 }
 

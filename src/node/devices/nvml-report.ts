@@ -39,13 +39,14 @@ interface NvmlGpu {
   }[];
 }
 
+const GPU_IS_LOST = 15;
 const NO_DRIVER = 9;
 const ERRORS: Partial<Record<number, string>> = {
   4: 'no permission',
   6: 'the driver does not know it',
   [NO_DRIVER]: 'the driver is not loaded',
   13: 'the library lacks a function',
-  15: 'the GPU is lost',
+  [GPU_IS_LOST]: 'the GPU is lost',
   16: 'the GPU needs a reset',
   17: 'access is blocked by the system',
   18: 'the library and the driver differ in version',
@@ -107,7 +108,7 @@ export function interpretNvml(report: NvmlReport, sys: Sysroot, topology: Topolo
     result === 0 ? [] : `GPU ${i}: ${describeResult(result)}`,
   );
   const status = lost.length === 0 ? nvmlStatus('ok') : nvmlStatus('degraded', lost.join('; '));
-  return { ...status, gpus: facts };
+  return { ...status, gpus: facts, hasLostGpu: gpus.some(({ result }) => result === GPU_IS_LOST) };
 }
 
 /** The CPU mask is cut down to what we may use, so we take all of each NUMA node that it touches. */

@@ -43,9 +43,7 @@ async function unpack(file: string): Promise<Map<string, string>> {
     let bytes = 0;
     const onReadEntry = (entry: ReadEntry) => {
       bytes += BLOCK + entry.size;
-      // Some archives have one folder at the top.
-      const path =
-        entry.type === 'File' ? /(?:^|\/)((?:sys|proc)\/.*)/.exec(entry.path)?.[1] : undefined;
+      const path = entry.type === 'File' ? pathInSysroot(entry.path) : undefined;
       if (bytes > MAX_BYTES) {
         reject(new Error(`it unpacks to more than ${MAX_BYTES / 2 ** 20} MiB`));
       } else if (path === undefined) entry.resume();
@@ -57,4 +55,9 @@ async function unpack(file: string): Promise<Map<string, string>> {
     input.on('error', reject).pipe(parser);
   }).finally(() => input.destroy());
   return files;
+}
+
+/** Some archives have one folder at the top. Only ours list /dev, and they have none. */
+function pathInSysroot(path: string): string | undefined {
+  return (/(?:^|\/)((?:sys|proc)\/.*)/.exec(path) ?? /^(dev\/.*)/.exec(path))?.[1];
 }

@@ -3,6 +3,7 @@ import { MIG_MINORS, NVIDIA_CAPABILITIES, NVIDIA_GPUS } from '../devices/nvidia-
 import { PCI_DEVICES, PCI_ROOTS, pciePaths } from '../devices/pcie-tree.ts';
 import { unlessProblem } from '../../base/problem.ts';
 import type { Sysroot } from '../linux/sysroot.ts';
+import { captureDeviceSigns } from './device-signs.ts';
 
 const CPUS = 'sys/devices/system/cpu';
 
@@ -44,7 +45,11 @@ export function captureFiles(sys: Sysroot): Map<string, string> {
       files.set(anonymous, `${lines.filter((line) => keep?.test(line) ?? true).join('\n')}\n`);
     }
   }
-  return new Map([...files, ...pcieTree(sys, files)]);
+  return new Map([
+    ...files,
+    ...pcieTree(sys, files),
+    ...(files.size > 0 ? captureDeviceSigns(sys) : []),
+  ]);
 }
 
 /** An archive holds no links, so each device leaves one file where its link leads. */

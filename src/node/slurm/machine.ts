@@ -1,4 +1,4 @@
-import type { Devices, DeviceReport } from '../topology/devices.ts';
+import type { Devices, DeviceReport, Gpu } from '../topology/devices.ts';
 import { mergeGpus } from '../topology/merge-gpus.ts';
 import type { Topology } from '../topology/topology.ts';
 import { placeInSlurm } from './gpu-order.ts';
@@ -10,6 +10,10 @@ export interface Machine {
   readonly devices: Devices;
   readonly slurm: SlurmView;
   readonly numbering: Numbering;
+  /** The ids of the GPUs that have fallen off the bus. */
+  readonly lostGpus: readonly string[];
+  /** The GPUs' files that are in /dev, where the source lists them. */
+  readonly deviceFiles: ReadonlySet<string> | undefined;
 }
 
 export function machineOf(
@@ -26,5 +30,15 @@ export function machineOf(
     warnings,
     hasPci: reports.some(({ hasPci, gpus }) => hasPci ?? gpus.some(({ vendor }) => vendor)),
   };
-  return { topology, devices, slurm, numbering };
+  const lostGpus = reports.flatMap((report) => lostBy(report, gpus));
+  const { deviceFiles } = reports.find((report) => report.deviceFiles) ?? {};
+  return { topology, devices, slurm, numbering, lostGpus, deviceFiles };
+}
+
+/** Only NVIDIA's library knows of a lost GPU without knowing which. */
+function lostBy({ offTheBus = [], hasLostGpu, gpus: seen }: DeviceReport, all: readonly Gpu[]) {
+  if (!hasLostGpu) return offTheBus;
+  return all
+    .filter(({ vendor, pci }) => vendor === 'nvidia' && !seen.some((gpu) => gpu.pci === pci))
+    .map(({ id }) => id);
 }

@@ -74,6 +74,8 @@ export interface SbatchOption {
   readonly value: string;
   /** The variable that it came from. Such an option gives way to one that it conflicts with. */
   readonly variable?: string;
+  /** `file:line`, where it stands in a script. */
+  readonly place?: string | undefined;
 }
 
 export interface SbatchArguments {
@@ -85,10 +87,10 @@ export interface SbatchArguments {
   readonly operand: { readonly word: string; readonly index: number } | undefined;
 }
 
-/** `placeOf` says where the word at an index stands, for messages. */
+/** `placeOf` says where in a script the word at an index stands. */
 export function parseSbatchArguments(
   words: readonly string[],
-  placeOf: (index: number) => string = () => 'sbatch options',
+  placeOf?: (index: number) => string,
 ): SbatchArguments {
   const args = words.map(spellOut);
   const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
@@ -102,15 +104,16 @@ export function parseSbatchArguments(
     mayTakeValue = false;
     if (token.kind !== 'option') continue;
     const { name, rawName, value, index } = token;
+    const place = placeOf?.(index);
     blaming(
-      placeOf(index),
+      place ?? 'sbatch options',
       () => {
         requireSound(name, rawName, value);
       },
       'bad-request',
     );
     if (NAMES.includes(name)) {
-      options.push({ name: SYNONYMS.get(name) ?? name, value: value ?? '' });
+      options.push({ name: SYNONYMS.get(name) ?? name, value: value ?? '', place });
     } else {
       unknown.push(rawName);
       mayTakeValue = value === undefined;

@@ -87,6 +87,12 @@ export interface DeviceReport {
   readonly status?: SourceStatus;
   /** Whether it lists any PCI device. One that does not cannot tell that there is no GPU. */
   readonly hasPci?: boolean;
+  /** The addresses of the GPUs that no longer answer. */
+  readonly offTheBus?: readonly string[];
+  /** Whether it knows of a lost GPU, which it cannot name and leaves out of `gpus`. */
+  readonly hasLostGpu?: boolean;
+  /** The GPUs' files that are in /dev. */
+  readonly deviceFiles?: ReadonlySet<string> | undefined;
 }
 
 export interface Devices {

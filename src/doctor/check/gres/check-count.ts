@@ -12,21 +12,32 @@ import { MAX_GPUS } from '../../../node/topology/devices.ts';
 import { count, quote } from '../../../base/text.ts';
 import { withWord } from '../check-settings.ts';
 import { adviceIfShared, faultAt, INVALID, type ConfFault, type Subject } from '../conf-fault.ts';
-import { driverCommand, type Inventory } from './inventory.ts';
+import { driverCommand, lackOfGpus, type Inventory } from './inventory.ts';
 import { gpuLines, spelling, withFiles, withGpus } from './lines.ts';
 
-interface Shortage {
+interface Shortage extends Pick<ConfFault, 'shortfall' | 'details'> {
   /** Ends the sentence "The node line has gpu:4, but". */
   readonly cause: string;
   readonly edits?: Edit[];
   readonly advice?: string | undefined;
-  /** Where it is the hardware that falls short. */
-  readonly details?: { gpus: number };
 }
+
+const ASK_THE_NODE = 'affinityctl conf   # on the node, or with a capture that has its devices';
 
 export function checkCount(subject: Subject, inventory: Inventory): ConfFault | undefined {
   const line = subject.slurm.nodeLine;
-  if (!line) return undefined;
+  const fault = line && countFault(subject, inventory, line);
+  if (!fault || subject.devices.hasPci) return fault;
+  // The two files differ, and only the hardware can tell which is right. A node that is promised no
+  // GPU may well have none, beside a gres.conf that it shares with those that do.
+  if (inventory.promisedTotal === 0) return undefined;
+  const isOfMode = inventory.gres.autoDetect && inventory.slots.length === 0;
+  return isOfMode && fault.edits.every((edit) => !('line' in edit) || edit.line !== line)
+    ? fault
+    : { ...fault, edits: [], advice: ASK_THE_NODE };
+}
+
+function countFault(subject: Subject, inventory: Inventory, line: NodeLine): ConfFault | undefined {
   const { promised, promisedTotal, slots } = inventory;
   if (slots.length >= promisedTotal) return checkExcess(subject, inventory, line);
   const shortage = findShortage(subject, inventory, line);
@@ -65,10 +76,9 @@ function findShortage(
   const { autoDetect } = gres;
   const isBlind = autoDetect && hasMode(slurm.version, autoDetect.mode) && !devices.hasPci;
   if (isBlind || autoDetect?.mode === 'nrt') return undefined;
-  const details = { gpus: usable.length };
   if (withoutDriver.length > 0 && usable.length < promisedTotal) {
     const cause = `no driver is loaded for ${count(withoutDriver.length, 'GPU')}`;
-    return { cause, advice: driverCommand(withoutDriver), details };
+    return { cause, advice: driverCommand(withoutDriver), ...lackOfGpus(inventory) };
   }
   const mendable = autoDetect
     ? (wrongMode(subject, inventory) ?? undetectedTypes(subject, inventory, line))
@@ -83,14 +93,11 @@ function findShortage(
   ];
   if (devices.hasPci && usable.length < promisedTotal && usable.length >= slots.length) {
     const cause = `the node has ${usable.length === 0 ? 'no GPU' : count(usable.length, 'GPU')}`;
-    return { cause, advice: adviceIfShared(subject), edits, details };
+    return { cause, advice: adviceIfShared(subject), edits, ...lackOfGpus(inventory) };
   }
   const cause = `gres.conf yields ${slots.length || 'none'}`;
   if (slots.length > 0) return { cause, edits };
-  return {
-    cause,
-    advice: 'affinityctl conf   # on the node, or with a capture that has its devices',
-  };
+  return { cause, advice: ASK_THE_NODE };
 }
 
 function wrongMode({ slurm, draft, devices }: Subject, inventory: Inventory): Shortage | undefined {

@@ -1,4 +1,5 @@
 /** Whether the device files that gres.conf names exist. slurmd waits 20 s for one, and gives up. */
+import { isAmong } from '../../../node/live/device-signs.ts';
 import { change, removal, type Edit } from '../../../node/slurm/conf-draft.ts';
 import type { ConfLine } from '../../../node/slurm/conf-syntax.ts';
 import { gpuWithFiles } from '../../../node/slurm/gpu-slots.ts';
@@ -7,7 +8,7 @@ import { compressHosts } from '../../../node/slurm/hostlist.ts';
 import type { Machine } from '../../../node/slurm/machine.ts';
 import { count, quote } from '../../../base/text.ts';
 import { adviceIfShared, faultAt, type ConfFault, type Subject } from '../conf-fault.ts';
-import { driverCommand, type Inventory } from './inventory.ts';
+import { driverCommand, lackOfGpus, type Inventory } from './inventory.ts';
 import { withFiles } from './lines.ts';
 
 const GPU_FILE = /^\/dev\/(nvidia\d+|dri\/renderD\d+)$/;
@@ -19,7 +20,8 @@ export function exists(machine: Machine, inventory: Inventory, file: string): bo
   const { slurm, devices } = machine;
   const { gres, gpus, withoutDriver, usable } = inventory;
   if (slurm.absentFiles) return !slurm.absentFiles.has(file);
-  if (!devices.hasPci) return undefined;
+  const isCaptured = isAmong(machine.deviceFiles, file);
+  if (isCaptured !== undefined || !devices.hasPci) return isCaptured;
   const owner = gpuWithFiles(gpus, [file]);
   if (owner) return !withoutDriver.includes(owner);
   if (GPU_FILE.test(file)) return false;
@@ -53,7 +55,7 @@ export function checkFiles(subject: Subject, inventory: Inventory): ConfFault | 
     faultAt(first, 'gres-count-mismatch', {
       message: `${cause}There is no ${quote(compressHosts(absent))}, and slurmd does not start without it.`,
       nodeInvalid: true,
-      details: lacksGpus ? { gpus: usable.length } : {},
+      ...(lacksGpus && lackOfGpus(inventory)),
       ...remedy,
     });
 

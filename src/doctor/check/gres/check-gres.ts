@@ -3,6 +3,7 @@ import { checkCores } from './check-cores.ts';
 import { checkCount, checkGresTypes } from './check-count.ts';
 import { checkFiles } from './check-files.ts';
 import { checkLinks } from './check-links.ts';
+import { checkLost } from './check-lost.ts';
 import { checkRecords } from './check-records.ts';
 import { checkShares } from './check-shares.ts';
 import { gresInForce, takeInventory } from './inventory.ts';
@@ -18,6 +19,7 @@ export function checkGres(subject: Subject): ConfFault[] {
   return [
     ...fatal,
     count ?? [],
+    checkLost(subject, inventory) ?? [],
     checkGresTypes(subject) ?? [],
     ...checkCores(subject, inventory),
     ...(isSettled ? [...checkLinks(inventory), ...checkShares(subject, inventory)] : []),

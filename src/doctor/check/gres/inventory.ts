@@ -7,7 +7,7 @@ import {
   type DetectedDevice,
 } from '../../../node/slurm/gpu-detection.ts';
 import { withAssumedFiles } from '../../../node/slurm/gpu-order.ts';
-import { fillSlots, type Slot } from '../../../node/slurm/gpu-slots.ts';
+import { fillSlots, gpuWithFiles, type Slot } from '../../../node/slurm/gpu-slots.ts';
 import { NO_GRES, type GresConf } from '../../../node/slurm/gres-conf.ts';
 import type { Machine } from '../../../node/slurm/machine.ts';
 import { gpuCounts } from '../../../node/slurm/node-resources.ts';
@@ -55,9 +55,19 @@ export function takeInventory({ devices, slurm }: Machine, gres: GresConf): Inve
   };
 }
 
+export function gpuOfSlot({ gpus }: Inventory, slot: Slot): Gpu | undefined {
+  return slot.detected?.gpu ?? gpuWithFiles(gpus, slot.files ?? []);
+}
+
 /** Whether AutoDetect finds just the device that gres.conf names. Slurm then compares the two. */
 export function isCompared({ files, detected }: Slot): boolean {
   return files !== undefined && files.at(-1) === detected?.files.at(-1);
+}
+
+/** The parts of a fault in which it is the hardware that falls short. */
+export function lackOfGpus({ usable, promisedTotal }: Inventory) {
+  const shortfall = { unit: 'GPUs', has: usable.length, needs: promisedTotal } as const;
+  return { shortfall, details: { gpus: usable.length } };
 }
 
 export function driverCommand(gpus: readonly Gpu[]): string {
