@@ -1,13 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { fakeNvmlLibrary } from '../support/fake-nvml.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { CAN_MAKE_CPUSETS, SlurmLikeCgroups } from '../support/cgroups.js';
+import { fakeNvmlLibrary, writeNvmlState } from '../support/fake-nvml.js';
 import { filesOf, pciFiles } from '../support/machines.js';
 import {
   A,
   execute,
   HOOKED_TASK,
   reportedCpus,
+  start,
   startDaemon,
   taskVariables,
 } from '../support/programs.js';
@@ -93,3 +95,31 @@ test.runIf(NVML_PREFIX)("NVIDIA's stub is a library without a driver", async () 
   );
   expect((await topologyWith(stub)).nvml.status).toBe('no-driver');
 });
+
+test.runIf(CAN_MAKE_CPUSETS)(
+  "a driver that hangs over a job's GPU shows in the health",
+  async () => {
+    const cgroups = new SlurmLikeCgroups();
+    onTestFinished(() => cgroups.remove());
+    const folder = scratch({
+      'slurm.conf': 'GresTypes=gpu',
+      'gres.conf': 'Name=gpu File=/dev/nvidia0',
+    });
+    const state = join(folder, 'nvml');
+    writeNvmlState(state, [{}]);
+    const daemon = await startDaemon({
+      config: `slurm.conf = "${folder}/slurm.conf"\ngpu.nvml_library = "${FAKE}"\ngpu.nvml_timeout = 2\n${cgroups.config}`,
+      env: { FAKE_NVML_STATE: state },
+    });
+    const script = `${cgroups.task({ step: 'batch' }).join}; exec sleep 600`;
+    start('sh', ['-c', script], { env: { SLURM_JOB_GPUS: '0' } });
+    await expect
+      .poll(() => daemon.get('/metrics'))
+      .toMatch(/^affinityd_job_idle_gpu_seconds_total\S+ [\d.]+$/m);
+    writeNvmlState(state, [{}], 'hang');
+    await expect
+      .poll(async () => JSON.stringify(await daemon.get('/healthz')), { timeout: 30_000 })
+      .toMatch(/degraded.*the GPUs' use: no answer within 2 s/);
+    expect(await daemon.stop()).toBe(0);
+  },
+);
