@@ -175,6 +175,8 @@ export async function openServices(
   }
 
   intents.recover(node.view.cgroups, log);
+  // On an idle node no duty runs, and NVML should have answered before the first launch needs it.
+  await node.current();
   await audits.run();
   node.follow(() => {
     for (const { job } of runs.live) markChanged(job.key);
