@@ -4,7 +4,7 @@ import { CPU, inTurn, median, quantile, sample, together, which } from './rig.js
 
 export const TASKS = 256;
 /** By then the daemon has read each task's variables for the last time, and V8 has tidied its heap. */
-export const SETTLE_MS = 85_000;
+export const SETTLE_MS = 105_000;
 /** Long enough to hold one of the daemon's checkpoints. */
 const WINDOW_MS = 30_000;
 const REPAIR = { spec: `strict,repair,map_cpu:${CPU}` };
