@@ -74,7 +74,8 @@ function adviseOnWorkers(
     };
   }
   return {
-    cause: 'too-many-workers',
+    // Young workers may not have been read yet, and a later audit can still find their option.
+    cause: program ? 'too-many-workers' : 'unknown',
     why: `The job runs ${processes} workers at once.`,
     fix: askFor(processes, 1) ?? `start ${count(room, 'worker')} at a time`,
   };
