@@ -85,8 +85,9 @@ describe.each(RELEASES)("Slurm $name: a job's account on 2 x 4 x 1", (target) =>
       for index in 0 1 2; do echo $(cat /tmp/id$index /tmp/taken$index); done`);
     for (const [index, line] of output.split('\n').entries()) {
       const [id, taken] = line.split(' ');
-      const { usage } = await guest.job(id);
-      const error = expectAccount(usage, truthOf(jobs[index], 2, Number(taken)), jobs[index]);
+      const job = await guest.job(id);
+      expect(job.usage, `${output}\n${JSON.stringify(job)}`).toBeDefined();
+      const error = expectAccount(job.usage, truthOf(jobs[index], 2, Number(taken)), jobs[index]);
       console.log(`largest error: ${(100 * error).toFixed(1)}% of the time held`);
     }
   });
