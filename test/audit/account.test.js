@@ -43,7 +43,7 @@ describe('drawn jobs', () => {
     const node = await fakeNode({ shape: `1x${4 * JOBS}x1` });
     const jobs = range(JOBS).map((index) => ({
       id: index + 1,
-      phases: drawPhases(roll, 5, 24, index === 0 ? ['busy'] : undefined),
+      phases: drawPhases(roll, 5, 28, index === 0 ? ['busy'] : undefined),
       act: actor(node, index + 1, 4 * index),
     }));
     const downSeconds = roll.upTo(30);
@@ -60,7 +60,8 @@ describe('drawn jobs', () => {
     );
     // A daemon that stops before it has seen a job suspended or resumed cannot know when that was.
     let restartAt = 10 + roll.upTo(90);
- while (events.some(({ at, isEdge }) => isEdge && at <= restartAt && at > restartAt - 4.1)) restartAt--;
+    while (events.some(({ at, isEdge }) => isEdge && at <= restartAt && at > restartAt - 4.1))
+      restartAt--;
     let now = 0;
     for (const { at, run } of [...events, { at: restartAt, run: restart }].sort(
       (a, b) => a.at - b.at,

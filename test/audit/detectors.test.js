@@ -128,7 +128,7 @@ test('gpu-far and gpus-split', async () => {
     node.spawnTask({ task, jobCpus: '0-1', cpus: `${task}`, env: { CUDA_VISIBLE_DEVICES: gpu } });
   }
   await node.pass(7);
-  expect(node.findings()).toMatchObject([{ code: 'gpus-split' }, { code: 'gpu-far', task: 1 }]);
+  expect(node.findings()).toMatchObject([{ code: 'gpu-far', task: 1 }, { code: 'gpus-split' }]);
 });
 
 describe("one job's error costs only that job", () => {

@@ -7,7 +7,8 @@ import { within } from '../../src/base/clock.ts';
 import { errnoOf } from '../../src/base/files.ts';
 import { LINUX } from '../../src/node/linux/kernel.ts';
 import * as proc from '../../src/node/linux/procfs.ts';
-import { parseSample, readCpuTimes, readDemand } from '../../src/node/linux/sweep.ts';
+import { readCpuTimes, readThreadTimes } from '../../src/node/linux/cpu-time.ts';
+import { parseThreadGroups } from '../../src/node/linux/sweep.ts';
 import { CAN_MAKE_CPUSETS, SlurmLikeCgroups } from '../support/cgroups.js';
 import { FakeKernel } from '../support/fake-kernel.js';
 import { ids } from '../support/machines.js';
@@ -119,22 +120,24 @@ describe.runIf(B).each([
     kernel.setAffinity(pid, ids(A));
     kernel.setAffinity(tid, ids(`${B},8000`));
     const [sample] = await kernel.groupByMask([`${pid}\n${tid}\n`]);
-    expect(parseSample(sample).map(({ cpus, tids }) => [String(cpus), tids])).toEqual([
+    expect(parseThreadGroups(sample).map(({ cpus, tids }) => [String(cpus), tids])).toEqual([
       [A, [pid]],
       [B, [tid]],
     ]);
     expect(await errnoFrom(() => kernel.setAffinity(pid, ids('8000')))).toBe('EINVAL');
   });
 
-  test("a busy thread's demand grows, and a sleeping one's does not", async () => {
+  test("a busy thread's time grows, and a sleeping one's does not", async () => {
     const { kernel, spawn, wait } = world();
     const tids = [await spawn({ busy: true }), await spawn()];
     await wait(100);
-    const [before, times] = [await readDemand(kernel, tids), await readCpuTimes(kernel)];
+    const [before, times] = [await readThreadTimes(kernel, tids), await readCpuTimes(kernel)];
     await wait(300);
-    const after = await readDemand(kernel, tids);
-    expect(tids.map((tid) => after.get(tid) > before.get(tid))).toEqual([true, false]);
-    expect((await readCpuTimes(kernel)).get(+A).total).toBeGreaterThan(times.get(+A).total);
+    const after = await readThreadTimes(kernel, tids);
+    expect(tids.map((tid) => after.get(tid).ran > before.get(tid).ran)).toEqual([true, false]);
+    const now = await readCpuTimes(kernel);
+    expect([...now.keys()]).toEqual(expect.arrayContaining([+A, +B]));
+    for (const [cpu, { idle }] of now) expect(idle).toBeGreaterThanOrEqual(times.get(cpu).idle);
   });
 
   test('timers fire in order unless cancelled, and a wait can be given up', async () => {
