@@ -227,6 +227,20 @@ test('short jobs are counted almost whole', async () => {
   expect(sum(jobs.map(({ usage }) => usage.usedCpuSeconds))).toBeGreaterThan(0.95 * 20 * 4.1);
 });
 
+test('where no cgroup counts, a large job is added up seldom, and its waiting is not lost', async () => {
+  const node = await fakeNode();
+  const { kernel } = node;
+  const read = kernel.read.bind(kernel);
+  kernel.read = (path) => (path.endsWith('cpu.stat') ? undefined : read(path));
+  node.workers(node.spawnTask(BATCH).pid, 40, { cpus: '0' });
+  await node.pass(75);
+  const { usage, findings } = await node.job();
+  const shares = [usage.usedCpuSeconds, usage.strandedCpuSeconds, findings[0].lostCpuSeconds];
+  expect(shares.map((part) => part / usage.allocatedCpuSeconds)).toEqual(
+    [0.25, 0.75, 0.75].map((share) => expect.closeTo(share, 1)),
+  );
+});
+
 test('without schedstat, waiting is unknown and the daemon says so', async () => {
   const node = await fakeNode();
   const { kernel } = node;

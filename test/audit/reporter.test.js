@@ -73,6 +73,7 @@ describe("at a job's end", () => {
 
   test.each([
     ['the second node has one line', { SLURM_NODEID: '1' }, 1],
+    ['so has the twentieth', { SLURM_NODEID: '19', SLURM_JOB_NUM_NODES: '32' }, 1],
     ['the hundredth has none', { SLURM_NODEID: '99' }, 0],
     ['never means never', { SLURM_AFFINITY_REPORT: 'never' }, 0],
     ['another user is told nothing', { uid: BOB }, 0],

@@ -272,6 +272,7 @@ test("the dashboard's ranking agrees with the report, and its page of a job with
     'CPU-hours allocated': [16],
     'CPU-hours used': [4],
     'CPU-hours lost': [12],
+    'Where its CPU-hours went': expect.arrayContaining([4]),
     CPUs: [4, 1, 3, 0],
     'CPU-hours by node': [16, 4, 12, 0],
     Findings: [4, 12],

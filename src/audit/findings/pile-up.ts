@@ -12,8 +12,12 @@ export const pileUp: Detector<Pile> = {
   after: (settings) => settings.pile_up_after,
 
   detect(evidence) {
-    const [facts, lostCpuSeconds] = [pileIn(evidence), evidence.booking?.lostStranded ?? 0];
-    return facts ? [{ step: facts.threads[0]?.step.name, lostCpuSeconds, facts }] : [];
+    const [facts, { holding, booking, threads }] = [pileIn(evidence), evidence];
+    if (!facts) return [];
+    // A run outside Slurm has no account, but its threads still tell how long they waited.
+    const waited = Math.min(threads.waiting?.seconds ?? 0, facts.idle.size * threads.seconds);
+    const lostCpuSeconds = holding ? (booking?.lostStranded ?? 0) : waited;
+    return [{ step: facts.threads[0]?.step.name, lostCpuSeconds, facts }];
   },
 
   describe(pile, evidence) {

@@ -57,6 +57,8 @@ export class Sampler {
   threads: ThreadSample | undefined;
   readonly #threads: ThreadSampler;
   readonly #programs: Programs;
+  /** What the samples since the last booking have found. */
+  #waiting = NO_WAITING;
   #isInteractive = false;
   #sampledAt = -Infinity;
   #settlesAt: number;
@@ -99,8 +101,14 @@ export class Sampler {
       return { ...this.threads, seconds: 0, waiting: this.threads.waiting && NO_WAITING };
     }
     const threads = (this.threads = await this.#threads.sample(job, at));
+    const { seconds = 0, longestSeconds = 0, workers = 0 } = threads.waiting ?? {};
+    this.#waiting = {
+      seconds: this.#waiting.seconds + seconds,
+      longestSeconds: this.#waiting.longestSeconds + longestSeconds,
+      workers: Math.max(this.#waiting.workers, workers),
+    };
     this.processes = await this.#withPrograms(await this.#threads.processesIn(threads));
-    if ((threads.waiting?.longestSeconds ?? 0) >= RESTLESS_WAITING * threads.seconds) {
+    if (longestSeconds >= RESTLESS_WAITING * threads.seconds) {
       this.unsettle();
     }
     return threads;
@@ -114,8 +122,8 @@ export class Sampler {
   }
 
   /**
-   * What the meter has read since `from`. A settled
-   * job whose use has changed is booked only by the next audit, whose sample tells why.
+   * What the meter has read since `from`. A settled job whose use has changed is booked only by the
+   * next audit, whose sample tells why.
    */
   book(
     from: Counters,
@@ -139,11 +147,12 @@ export class Sampler {
       from,
       to: { ...latest, waitedSeconds: this.#threads.counted },
       holding: withGpusInUse(holding, busyCpus, gpuUse),
-      waiting: threads ? threads.waiting : this.threads?.waiting && NO_WAITING,
+      waiting: this.threads?.waiting && this.#waiting,
       outsidersSeconds,
       isInteractive: this.#isInteractive,
       idleShare: this.settings().idle_share,
     });
+    this.#waiting = NO_WAITING;
     const { takenCpuSeconds = 0, suspendedSeconds = 0 } = booking.usage;
     let age = 0;
     this.intrusions = [
