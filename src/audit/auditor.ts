@@ -180,14 +180,14 @@ export class Auditor {
     const { count, obstacles, isSettled } = await this.parts.hold(node, job);
     live.run = { ...live.run, repairs: (live.run.repairs ?? 0) + count };
     const threads = await sampler.sampleThreads(node, job, at);
+    watch.pile = pileIn({ node, job, threads });
     const evidence = {
-      ...this.#book(node, live, watch, { threads, outsiders }),
+      ...this.#book(node, live, watch, { threads, outsiders, isPiled: watch.pile !== undefined }),
       threads,
       obstacles,
       memory: sampler.memory.sample(node.topology, job, threads.seconds, all.length),
       overlaps: overlapsOf(live, all),
     };
-    watch.pile = pileIn(evidence);
     this.#conclude(live, watch, evidence);
     const isUndecided = [...watch.tallies.values()].some(
       (one) => one.seen.length > one.raised.length,

@@ -183,6 +183,30 @@ describe('all idle time is lost', () => {
   });
 });
 
+test('a busy moment does not decide how many cores a job needs', async () => {
+  const node = await fakeNode({ config: 'audit.idle_after = 20' });
+  const { pid } = node.spawnTask({ ...BATCH, busy: 1 });
+  await node.pass(4);
+  const starters = node.workers(pid, 3);
+  await node.pass(2);
+  starters.forEach((starter) => node.kernel.exit(starter));
+  await node.pass(60);
+  expect(node.findings()).toMatchObject([
+    { fix: expect.not.stringContaining('quiet part'), details: { neededCores: 1 } },
+  ]);
+});
+
+test("an outsider on another of the job's CPUs does not excuse a pile-up", async () => {
+  const node = await fakeNode();
+  node.workers(node.spawnTask(BATCH).pid, 2, { cpus: '0' });
+  node.kernel.spawn({ busy: 1, cpus: '2' });
+  await node.pass(30);
+  expect(node.findings()[0]).toMatchObject({
+    code: 'pile-up',
+    lostCpuSeconds: expect.closeTo(30, -0.7),
+  });
+});
+
 test('suspended time is not held', async () => {
   const node = await fakeNode();
   const { pid, stepPath } = node.spawnTask(BATCH);

@@ -201,12 +201,14 @@ describe('who a job is', () => {
     expect(await node.job('100_1')).toMatchObject({ id: '101' });
   });
 
-  test("a job that was submitted from an array's task is not that task", async () => {
+  test("an array's task keeps its id, though the Prolog lacks it and a job that it submitted inherits it", async () => {
     const node = await fakeNode();
-    await register(node, 1, ALICE, { SLURM_JOB_USER: 'u1' });
-    node.spawnTask({ env: ARRAY });
+    for (const job of [107, 101]) {
+      await register(node, job, ALICE, { SLURM_JOB_USER: 'u1' });
+      node.spawnTask({ job, jobCpus: String(job - 100), env: ARRAY });
+    }
     await node.pass(5);
-    await expect(node.job('100_1')).rejects.toThrow('knows no job');
+    expect(await node.job('100_1', { uid: ALICE })).toMatchObject({ id: '101', squeueId: '100_1' });
   });
 
   test('one uid has one name, even for a job that ended before it was known', async () => {

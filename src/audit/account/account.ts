@@ -28,6 +28,8 @@ export interface Reading {
    * was seen to be outsiders'. The rest was its own.
    */
   readonly outsidersSeconds?: number | 'unknown' | undefined;
+  /** Then its threads wait for each other, and no outsider excuses that. */
+  readonly isPiled?: boolean | undefined;
   /** Whether it waits for its user, and so is not judged by its idle time. */
   readonly isInteractive: boolean;
   /** `audit.idle_share` */
@@ -104,7 +106,7 @@ function splitBusyTime(used: number, others: number, seen: Reading['outsidersSec
 }
 
 function priceIdleTime(
-  { holding, waiting, isInteractive, idleShare }: Reading,
+  { holding, waiting, isPiled, isInteractive, idleShare }: Reading,
   seconds: number,
   parts: ReturnType<typeof splitBusyTime>,
   idled: number,
@@ -114,7 +116,7 @@ function priceIdleTime(
   const { seconds: waited = 0, longestSeconds = 0, workers = 0 } = waiting ?? {};
   const stranded = Math.min(idled, waited);
   // While an outsider holds one worker up, all the others may be waiting for that one.
-  const heldUp = Math.min(taken, longestSeconds) * workers;
+  const heldUp = isPiled ? 0 : Math.min(taken, longestSeconds) * workers;
   const excused = Math.min(idled, heldUp);
   // One busy thread makes a core busy.
   const busyCores = Math.min(cores, (used + unknown + Math.max(waited, heldUp)) / seconds);

@@ -7,6 +7,8 @@ import { adviseOnIdleness, causeOfIdling, isIdleCause } from '../advice/idle-cor
 import type { AccountEvidence } from '../sample/evidence.ts';
 import type { Detector } from './detector.ts';
 
+const LASTING_SECONDS = 5;
+
 interface Idleness {
   readonly holding: Holding;
   /** The cores that the job needed on average, and at most. */
@@ -33,9 +35,9 @@ export const idleCores: Detector<Idleness, AccountEvidence> = {
   code: 'idle-cores',
   judgesWholeRun: true,
 
-  detect({ run: { usage }, holding, settings }) {
+  detect({ run: { usage, timeline = [] }, holding, settings }) {
     if (!usage?.measuredSeconds || !holding || holding.cores < 2) return [];
-    const { halfIdleSeconds = 0, nearlyIdleSeconds = 0, peakCores = 0, losses = [] } = usage;
+    const { halfIdleSeconds = 0, nearlyIdleSeconds = 0, losses = [] } = usage;
     const meanCores = (usage.neededCoreSeconds ?? 0) / usage.measuredSeconds;
     const isMostly = 2 * halfIdleSeconds > usage.measuredSeconds;
     const seconds = Math.max(nearlyIdleSeconds, isMostly ? halfIdleSeconds : 0);
@@ -43,6 +45,12 @@ export const idleCores: Detector<Idleness, AccountEvidence> = {
     const lostCpuSeconds = sum(
       losses.map((one) => (one.code === 'idle-cores' ? one.cpuSeconds : 0)),
     );
+    // The moment in which a job starts up says nothing of what it needs.
+    const lasting = timeline.filter((phase) => phase.seconds >= LASTING_SECONDS);
+    const needs = lasting.map(({ kind, seconds: length, usedCpuSeconds }) =>
+      kind === 'piled-up' ? (usage.peakCores ?? 0) : usedCpuSeconds / length,
+    );
+    const peakCores = Math.min(holding.cores, Math.max(meanCores, ...needs));
     return [{ seconds, lostCpuSeconds, facts: { holding, meanCores, peakCores } }];
   },
 

@@ -49,7 +49,11 @@ export const pileUp: Detector<Pile> = {
   },
 };
 
-export function pileIn({ node, job, threads }: Evidence): Pile | undefined {
+export function pileIn({
+  node,
+  job,
+  threads,
+}: Pick<Evidence, 'node' | 'job' | 'threads'>): Pile | undefined {
   // Where the allocation is unknown, the CPUs that its tasks were bound to are surely the job's.
   const cpus = allocatedCpus(job) ?? IdSet.union(tasksOf(job).flatMap((t) => t.intent?.cpus ?? []));
   return findPile(node.topology, job, cpus, threads.demand);

@@ -38,6 +38,7 @@ export interface Occasion {
   readonly threads?: ThreadSample;
   /** Those on the job's CPUs. Undefined where they are not known. */
   readonly outsiders?: readonly Outsider[] | undefined;
+  readonly isPiled?: boolean;
   readonly isFinal?: boolean;
 }
 
@@ -127,7 +128,7 @@ export class Sampler {
    */
   book(
     from: Counters,
-    { threads, outsiders, isFinal }: Occasion,
+    { threads, outsiders, isPiled, isFinal }: Occasion,
     gpuUse: GpuUse | undefined,
   ): Booking | undefined {
     const [{ latest }, { holding }] = [this.meter, this];
@@ -149,6 +150,7 @@ export class Sampler {
       holding: withGpusInUse(holding, busyCpus, gpuUse),
       waiting: this.threads?.waiting && this.#waiting,
       outsidersSeconds,
+      isPiled,
       isInteractive: this.#isInteractive,
       idleShare: this.settings().idle_share,
     });

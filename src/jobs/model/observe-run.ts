@@ -22,8 +22,7 @@ export function observeRun(run: Run, job: ObservedJob, { numbering }: Machine): 
   const steps = job.steps.map((step) => reportStep(step, false));
   return {
     ...withClaims(run, tasks.find(({ labels = {} }) => Object.keys(labels).length > 0)?.labels),
-    // The Prolog's word stands, also where it says that this is no array's task.
-    ...(job.labels && { squeueId: undefined, ...job.labels, registered: true }),
+    ...fromProlog(job.labels),
     ...withoutGaps({
       id: job.id,
       // At its start and its end, only root's processes are in a job.
@@ -39,7 +38,12 @@ export function observeRun(run: Run, job: ObservedJob, { numbering }: Machine): 
 
 /** A task's word fills in only what is missing. */
 export function withClaims(run: Run, claims: Labels = {}): Run {
-  return { ...claims, ...(run.registered && { squeueId: undefined }), ...run };
+  return { ...claims, ...run };
+}
+
+/** Slurm's Prolog learns of a job's components, but not of arrays. */
+export function fromProlog(labels: Labels | undefined) {
+  return { ...labels, ...(labels?.squeueId !== undefined && { registered: true }) };
 }
 
 /** With its steps as they are now, and only the findings that hold. */

@@ -59,7 +59,9 @@ export const RunSchema = Type.Object({
   ),
   uid: Type.Optional(Type.Integer()),
   ...LabelsSchema.properties,
-  registered: Type.Optional(Type.Boolean({ description: "Whether those are the Prolog's word" })),
+  registered: Type.Optional(
+    Type.Boolean({ description: "Whether squeueId is root's word, and not a task's" }),
+  ),
   startedAt: Type.Optional(Type.String()),
   endedAt: Type.Optional(Type.String()),
   usage: Type.Optional(UsageSchema),

@@ -4,7 +4,14 @@ import { LOG_LEVELS } from '../../base/log-findings.ts';
 import type { Log } from '../../base/log.ts';
 import { SLOW_BEAT_SECONDS } from '../../base/scheduler.ts';
 import { mergeRuns } from '../model/merge-runs.ts';
-import { asRunning, endRun, newRun, observeRun, runIdOf } from '../model/observe-run.ts';
+import {
+  asRunning,
+  endRun,
+  fromProlog,
+  newRun,
+  observeRun,
+  runIdOf,
+} from '../model/observe-run.ts';
 import type { ObservedJob } from '../model/observed.ts';
 import type { Run } from '../model/run.ts';
 import { NO_USAGE, type Counters } from '../model/usage.ts';
@@ -146,7 +153,7 @@ export class Runs {
     const held = cpus === undefined ? undefined : IdSet.parse(cpus).size * seconds;
     const unseen = {
       ...newRun(id, runIdOf(bootId, { key: id, inode: registeredAt })),
-      ...(labels && { ...labels, registered: true }),
+      ...fromProlog(labels),
       uid,
       cpus,
       startedAt: new Date(registeredAt).toISOString(),
@@ -162,17 +169,20 @@ export class Runs {
 
   /**
    * Slurm's own id for one that squeue shows: of an array's task, or of a job's component. Any task
-   * can claim to be an array's, so the Prolog's word comes first, and then the asker's own job.
+   * can claim to be an array's, and a job inherits the claim of the one that submitted it. So root's
+   * word comes first, then the asker's own job, and then the oldest.
    */
   idOf(shown: string, asker: number): string {
     const [, first, mark, offset] = /^(\d+)([+_])(\d+)$/.exec(shown) ?? [];
     if (mark === undefined) return shown;
     const known = [...this.live.map(({ run }) => run), ...this.parts.history.entries];
-    const named = known.filter(({ squeueId }) => squeueId === shown);
+    const named = known
+      .filter(({ squeueId }) => squeueId === shown)
+      .sort((a, b) => Number(a.id) - Number(b.id));
     const found =
       named.find(({ registered }) => registered) ??
       named.find(({ uid }) => uid === asker) ??
-      named.sort((a, b) => Number(a.id) - Number(b.id))[0];
+      named[0];
     // Slurm numbers the components of a job in a row.
     return found?.id ?? (mark === '+' ? String(Number(first) + Number(offset)) : shown);
   }
