@@ -8,14 +8,14 @@ import {
   truthOf,
   wordsOf,
 } from '../support/drawn-phases.js';
-import { as, useGuest } from './guest.js';
+import { as, UNDISTURBED, useGuest } from './guest.js';
 import { RELEASES } from './targets.js';
 
 const JOBS = Number(process.env.LAB_ACCOUNT_JOBS ?? 2);
 
 // Abstract 0-7 are machine 0,2,4,6,1,3,5,7.
 describe.each(RELEASES)("Slurm $name: a job's account on 2 x 4 x 1", (target) => {
-  const guest = useGuest(target, { shape: '2x4x1' });
+  const guest = useGuest(target, { shape: '2x4x1', setUp: `rm ${UNDISTURBED}` });
   const submit = (options, command) =>
     as('alice', `sbatch --parsable -t9 --mem=100 -o /dev/null ${options} --wrap 'exec ${command}'`);
   beforeAll(async () => {

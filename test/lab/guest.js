@@ -13,11 +13,15 @@ import { imageFolder } from './targets.js';
 const HERE = import.meta.dirname;
 const SET_UP_MS = 200_000;
 
+/** On an emulated CPU, a test's own commands really do disturb a job. This file keeps that from being raised. */
+export const UNDISTURBED = '/etc/affinityd/conf.d/lab.toml';
+
 /** Installs affinityd from the second disk, and wires the hook in as the README says. */
 const INSTALL = `
   mount -m -o ro /dev/vdb /mnt/payload
   cd /mnt/payload
   cp -r usr/bin usr/local /usr/ && cp -r usr/lib/systemd /usr/lib/ && cp -r etc /
+  mkdir -p /etc/affinityd/conf.d && echo audit.interference_after = 3600 >${UNDISTURBED}
   mount -m --bind usr/lib/affinityd /usr/lib/affinityd
   printf '%s=/usr/bin/affinity-hook\\n' TaskProlog TaskEpilog Prolog Epilog >/etc/slurm/site.lines`;
 

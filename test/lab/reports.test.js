@@ -114,10 +114,7 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
   });
 
   test('on two nodes, the first tells all and the second a line', async () => {
-    // Both nodes have the guest's four CPUs, so each does disturb the other.
-    await guest.configure(
-      [...SETTINGS, 'audit.ignore = ["idle-cores", "interference"]'].join('\n'),
-    );
+    await guest.configure([...SETTINGS, 'audit.ignore = ["idle-cores"]'].join('\n'));
     await guest.startTwoNodes(`FirstJobId=${TWO_NODE_JOB}`);
     const task = `sh -c 'OMP_NUM_THREADS=2 taskset -c $((2 * SLURM_NODEID)) ${spin(30)}; :'`;
     const output = await guest.sbatch('-N2 --ntasks-per-node=1 -c4', `srun ${task}`);
