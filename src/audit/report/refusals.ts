@@ -27,18 +27,15 @@ export class Refusals {
     return [...this.#steps.values()].filter(({ lines }) => lines.length > 0).map(({ job }) => job);
   }
 
-  /** Keeps the first of its step. */
-  add({ task, stepName, error }: Refused, context: Place): void {
+  /** Keeps the first of its step. Each component of a heterogeneous job can have its own spec. */
+  add({ task, stepName, error }: Refused, place: Place, isHeterogeneous: boolean): void {
     const path = task?.step;
     if (!task || path === undefined || stepName === undefined || !(error instanceof Problem)) {
       return;
     }
     if (this.#steps.has(path)) return;
-    const lines = refusalLines(
-      clip(error.message, MAX_MESSAGE),
-      error.code === 'bad-spec',
-      context,
-    );
+    const isSameEverywhere = error.code === 'bad-spec' && !isHeterogeneous;
+    const lines = refusalLines(clip(error.message, MAX_MESSAGE), isSameEverywhere, place);
     this.#steps.set(path, { job: task.job, step: stepName, uid: task.uid, lines });
     this.clock.after(KEEP_MS, () => this.#steps.delete(path));
   }

@@ -81,7 +81,8 @@ export class Reporter {
     if (!isSruns || !(request.setsMemoryPolicy ?? this.parts.node.view.hasTaskEpilog)) {
       return undefined;
     }
-    this.#refusals.add(launched, this.#placeOf(request.env ?? {}));
+    const { env = {} } = request;
+    this.#refusals.add(launched, this.#placeOf(env), env.SLURM_HET_SIZE !== undefined);
     if (request.setsMemoryPolicy) {
       return this.#refusals.take(task.uid, task.job, stepName, task.step);
     }

@@ -56,11 +56,13 @@ export function toldToOwner({ message, program, since }: Finding): string {
 }
 
 /** A typo is the same on every node. Of any other refusal, each node gives its own reason. */
-export function refusalLines(message: string, isTypo: boolean, place: Place): string[] {
+export function refusalLines(message: string, isSameEverywhere: boolean, place: Place): string[] {
   const { host, nodeId } = place;
   const lines = message.split('\n');
   if (nodeId === 0) return lines;
-  return isTypo || !speaks(place) ? [] : lines.slice(0, 1).map((line) => `${host}: ${line}`);
+  return isSameEverywhere || !speaks(place)
+    ? []
+    : lines.slice(0, 1).map((line) => `${host}: ${line}`);
 }
 
 /** How the job did, to follow its name. */

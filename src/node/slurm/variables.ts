@@ -15,6 +15,7 @@ export const OF_PROGRAMS = [
 const OF_BOTH = [
   names('SLURM_AFFINITY_BIND', 'SLURM_STEP_ID', 'SLURM_LOCALID', 'SLURM_NODEID', 'SLURMD_NODENAME'),
   names('SLURM_JOB_USER', 'SLURM_JOB_ACCOUNT', 'SLURM_JOB_PARTITION', 'SLURM_JOB_QOS'),
+  names('SLURM_HET_SIZE'),
 ].flat();
 
 /** What the hook and the plugin send with a task. */
@@ -43,7 +44,7 @@ export const OF_RANKS = [
 export const OF_JOBS = [
   OF_BOTH,
   names('SLURM_ARRAY_JOB_ID', 'SLURM_ARRAY_TASK_ID', 'SLURM_HET_JOB_ID', 'SLURM_HET_JOB_OFFSET'),
-  names('SLURM_HET_SIZE', 'SLURM_JOB_NUM_NODES', 'SLURM_AFFINITY_REPORT'),
+  names('SLURM_JOB_NUM_NODES', 'SLURM_AFFINITY_REPORT'),
   names('SLURM_JOB_STDOUT', 'SLURM_JOB_STDERR', 'AFFINITY_STDERR'),
 ].flat();
 
