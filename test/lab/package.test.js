@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { buildRevision, FIRST_RELEASE, LAST_RELEASE } from '../../scripts/build-revision.js';
 import { VERSION } from '../../src/base/version.ts';
 import { shellBlocks } from '../support/documents.js';
@@ -114,6 +114,7 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
   });
 
   test('the .deb upgrades the last release under a running job, and nothing is lost', async () => {
+    onTestFinished(() => guest.cancelJobs());
     const last = build(buildRevision(LAST_RELEASE), '--only', 'deb');
     await guest.run(`
       dpkg --purge affinityd; dpkg -i ${last.deb}
@@ -149,9 +150,9 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
       endedAt: history.endedAt,
       usage: history.usage,
     });
-    expect(await guest.get('/healthz')).toMatchObject({ status: 'ok' });
+    const health = await guest.get('/healthz');
+    expect(health.status, JSON.stringify(health)).toBe('ok');
     expect(await guest.run('affinityd --check-config')).toContain('audit.pile_up_after = 2');
-    await guest.cancelJobs();
   });
 
   // The guest's libraries are not in rpm's database.
