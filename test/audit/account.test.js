@@ -60,8 +60,9 @@ describe('drawn jobs', () => {
     );
     // A daemon that stops before it has seen a job suspended or resumed cannot know when that was.
     let restartAt = 10 + roll.upTo(90);
-    while (events.some(({ at, isEdge }) => isEdge && at <= restartAt && at > restartAt - 4.1))
+    while (events.some(({ at, isEdge }) => isEdge && at <= restartAt && at > restartAt - 4.1)) {
       restartAt--;
+    }
     let now = 0;
     for (const { at, run } of [...events, { at: restartAt, run: restart }].sort(
       (a, b) => a.at - b.at,
