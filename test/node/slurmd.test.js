@@ -110,14 +110,9 @@ describe('after an edit of slurm.conf', () => {
     expect([await secondCpu(node), await secondCpu(await open())]).toEqual(['4', '4']);
   });
 
-  test("a daemon that never saw the file which slurmd read takes only the hardware's numbering", async () => {
-    const plain = site();
-    plain.startSlurmd('earlier');
-    expect(await secondCpu(await plain.open())).toBe('4');
-
-    const { open, startSlurmd, edit } = site();
+  test('a daemon that never saw the file which slurmd read does not guess', async () => {
+    const { open, startSlurmd } = site();
     startSlurmd('earlier');
-    edit(CORES);
     expect(await secondCpu(await open())).toContain('has changed since slurmd started');
   });
 });

@@ -15,11 +15,6 @@ export function reviveNumbering(stored: unknown): NumberingInForce {
   return stored;
 }
 
-function digestOf({ abstractToMachine, geometry }: Numbering): string {
-  const text = `${geometry.threadsPerCore} ${abstractToMachine.join()}`;
-  return createHash('sha256').update(text).digest('hex');
-}
-
 /**
  * slurmd numbers the CPUs when it starts, and an edit of slurm.conf does not reach it before its
  * next start. Says why the file's numbering cannot be taken for slurmd's, if it cannot.
@@ -30,13 +25,12 @@ export function doubtAboutNumbering(
   wasEditedSince: boolean,
   store: Store<NumberingInForce>,
 ): string | undefined {
-  const digest = digestOf(new Numbering(topology, site));
+  const { abstractToMachine, geometry } = new Numbering(topology, site);
+  const text = `${geometry.threadsPerCore} ${abstractToMachine.join()}`;
+  const digest = createHash('sha256').update(text).digest('hex');
   const known = store.entries.get('node');
   if (known?.digest === digest) return undefined;
-  // Most edits are to partitions and the like. With nothing to compare, as after an upgrade, a file
-  // that takes the hardware as it is must not cost the node's jobs their abstract ids.
-  const hardware = { version: site.version, parameters: new Set<string>() };
-  if (!wasEditedSince || (!known && digest === digestOf(new Numbering(topology, hardware)))) {
+  if (!wasEditedSince) {
     store.set('node', { digest });
     return undefined;
   }
