@@ -150,8 +150,10 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
       endedAt: history.endedAt,
       usage: history.usage,
     });
-    const health = await guest.get('/healthz');
-    expect(health.status, JSON.stringify(health)).toBe('ok');
+    // The guest's GPU has no NVML, and nothing else may be amiss.
+    expect((await guest.get('/healthz')).problems).toEqual([
+      expect.stringMatching(/^nvml: no-library: /),
+    ]);
     expect(await guest.run('affinityd --check-config')).toContain('audit.pile_up_after = 2');
   });
 
