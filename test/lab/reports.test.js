@@ -4,7 +4,7 @@ import { copyFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { range } from '../../src/base/collections.ts';
+import { range, sum } from '../../src/base/collections.ts';
 import { CTL, execute } from '../support/programs.js';
 import { startPrometheus } from '../support/prometheus.js';
 import { as, useGuest } from './guest.js';
@@ -149,8 +149,10 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
     // For 30 s, each node held four CPUs and used one, where two threads wanted one each.
     expect(job.allocatedCpuSeconds).toBeGreaterThan(2 * 4 * 30);
     // Each node's loss is what its CPUs really idled, which the other node and Slurm make less.
-    const { usage } = await guest.job(TWO_NODE_JOB);
-    expect(job.lostCpuSeconds).toBeCloseTo(usage.lostCpuSeconds, 0);
+    const { jobs } = await guest.get('/v1/history');
+    const runs = jobs.filter(({ id }) => id === String(TWO_NODE_JOB));
+    expect(runs).toHaveLength(2);
+    expect(job.lostCpuSeconds).toBeCloseTo(sum(runs.map(({ usage }) => usage.lostCpuSeconds)), 0);
     expect(job.findings[0].lostCpuSeconds).toBeGreaterThan(0);
     expect(job.findings[0].lostCpuSeconds).toBeLessThan(1.2 * 2 * 30);
     const { rows } = await ask('report', '--by', 'user');
