@@ -149,10 +149,10 @@ describe.each(RELEASES)('Slurm $name: reports on 2 x 2 x 1', (target) => {
     // For 30 s, each node held four CPUs and used one, where two threads wanted one each.
     expect(job.allocatedCpuSeconds).toBeGreaterThan(2 * 4 * 30);
     // Each node's loss is what its CPUs really idled, which the other node and Slurm make less.
-    const { jobs } = await guest.get('/v1/history');
-    const runs = jobs.filter(({ id }) => id === String(TWO_NODE_JOB));
-    expect(runs).toHaveLength(2);
-    expect(job.lostCpuSeconds).toBeCloseTo(sum(runs.map(({ usage }) => usage.lostCpuSeconds)), 0);
+    const lost = `affinityd_job_lost_cpu_seconds_total{slurm_job="${TWO_NODE_JOB}"}`;
+    const losses = await query(`sum by (run) (${lost})`);
+    expect(losses).toHaveLength(2);
+    expect(job.lostCpuSeconds).toBeCloseTo(sum(losses.map(({ value }) => Number(value[1]))), 0);
     expect(job.findings[0].lostCpuSeconds).toBeGreaterThan(0);
     expect(job.findings[0].lostCpuSeconds).toBeLessThan(1.2 * 2 * 30);
     const { rows } = await ask('report', '--by', 'user');
