@@ -1,5 +1,6 @@
 // The account against a known truth, on the real kernel. Nothing else may run on the machine.
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
@@ -20,20 +21,30 @@ import { findingsOf, SPIN } from '../support/workloads.js';
 
 const JOBS = Number(process.env.ACCOUNT_JOBS ?? 24);
 
+/** The CPU time of this process's children that have ended, as wait(2) told it. */
+function reapedSeconds() {
+  const fields = readFileSync('/proc/self/stat', 'utf8').split(') ')[1].split(' ');
+  return (Number(fields[13]) + Number(fields[14])) / 100;
+}
+
 describe.runIf(CAN_MAKE_CPUSETS && B)('on two real CPUs', () => {
   test.each(range(JOBS))('the job drawn from seed %i', async (seed) => {
     const node = await slurmLikeNode('audit.interval = 0.2\naudit.pile_up_after = 1');
     const folder = scratch();
     const [program, pidFile] = [buildPhases(folder), join(folder, 'pid')];
     const phases = drawPhases(dice(seed), 3, 1.6, seed === 0 ? ['busy'] : undefined);
+    const reapedBefore = reapedSeconds();
     const outside = execute(program, ['outside', pidFile, ...wordsOf(phases)]);
     const command = [program, 'job', pidFile, ...wordsOf(phases)].join(' ');
     const { jobPath, child } = await node.launch({ step: 'batch', jobCpus: BOTH, command });
     await once(child, 'exit');
+    const outsidersSeconds = Number((await outside).stdout);
+    const used = reapedSeconds() - reapedBefore - outsidersSeconds;
     await node.cgroups.remove(jobPath);
     await delay(500);
     const { usage, findings } = await node.daemon.get('/v1/jobs/1');
-    const truth = truthOf(phases, 2, Number((await outside).stdout));
+    // The daemon and this test are outsiders too, so all that the job did not get was taken.
+    const truth = truthOf(phases, 2, truthOf(phases, 2, 0).usedCpuSeconds - used);
     const error = expectAccount(usage, truth, phases);
     console.log(`largest error: ${(100 * error).toFixed(1)}% of the time held`);
     const isPiled = phases.some(({ kind }) => kind === 'piled');
