@@ -287,7 +287,6 @@ const OVERSUBSCRIPTIONS = [
   {
     name: 'samtools -@ 8',
     ...on.READS,
-    core: true,
     script: samtools('-@ 8'),
     cause: 'thread-option',
     fix: '-@ 2   # in place of -@ 8',
