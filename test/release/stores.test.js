@@ -168,6 +168,7 @@ job         user  allocated  used  lost  lost%  taken  GPUs  idle-GPUs
       'CPU-hours taken': [3],
       'GPU-hours allocated': [12],
       'GPU-hours idle': [3],
+      'Where its CPU-hours went': [6, 3, null, null],
       CPUs: [8, 2, 2.5, 1],
       GPUs: [4, 1],
       'CPU-hours by node': [24, 6, 7.5, 3],
