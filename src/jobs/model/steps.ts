@@ -82,12 +82,7 @@ export function mergeSteps(earlier: readonly StepReport[], later: readonly StepR
   }
   const forgotten = [...steps.keys()].filter((name) => !latest.has(name)).slice(0, -KEPT_STEPS);
   for (const name of forgotten) steps.delete(name);
-  return [...steps.values()].sort((a, b) => numberOf(a) - numberOf(b));
-}
-
-/** The batch and extern steps start before the first that has a number. */
-function numberOf({ name }: StepReport): number {
-  return /^\d/.test(name) ? parseInt(name) : -1;
+  return [...steps.values()];
 }
 
 /**

@@ -153,7 +153,9 @@ export class CgroupTree {
         mems: hierarchy.requested(folder, 'mems'),
       });
     }
-    return { ...job, inode, cpuset: written(path), steps: [...steps.values()], folders };
+    // The kernel lists a cgroup's folders by their names' hashes.
+    const inOrder = [...steps.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+    return { ...job, inode, cpuset: written(path), steps: inOrder, folders };
   }
 
   #watchJob(job: string, folder: string): void {
