@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
+import { parseStat } from '../../src/node/linux/cpu-time.ts';
 import { dice } from '../differential/dice.js';
 import { CAN_MAKE_CPUSETS } from '../support/cgroups.js';
 import {
@@ -23,8 +24,8 @@ const JOBS = Number(process.env.ACCOUNT_JOBS ?? 24);
 
 /** The CPU time of this process's children that have ended, as wait(2) told it. */
 function reapedSeconds() {
-  const fields = readFileSync('/proc/self/stat', 'utf8').split(') ')[1].split(' ');
-  return (Number(fields[13]) + Number(fields[14])) / 100;
+  const { cpuSeconds, ownCpuSeconds } = parseStat(readFileSync('/proc/self/stat', 'utf8'));
+  return cpuSeconds - ownCpuSeconds;
 }
 
 describe.runIf(CAN_MAKE_CPUSETS && B)('on two real CPUs', () => {
