@@ -34,7 +34,7 @@ export const xz = (options) =>
   `again xz ${options} -1 --block-size=256K -c $DATA/reads.sam; unpacks xz -d`;
 export const pigz = (options) => `again pigz ${options} -5 -c $DATA/reads.sam; unpacks gzip -d`;
 export const samtools = (options) =>
-  `again samtools view ${options} --no-PG -O bam,level=6 $DATA/reads.sam; unpacks samtools view --no-PG -h`;
+  `again samtools view ${options} --no-PG -O bam,level=9 $DATA/reads.sam; unpacks samtools view --no-PG -h`;
 export const make = (options) => `again make ${options} -sBf $PROGRAMS/Makefile PARTS=8; cat out`;
 export const dask = (workers, options) =>
   `dask worker 127.0.0.1:8786 --host 127.0.0.1 --no-dashboard ${options} &\npython -m hashes dask ${workers}`;

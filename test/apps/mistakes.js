@@ -238,6 +238,7 @@ const OVERSUBSCRIPTIONS = [
   {
     name: 'make -j8',
     ...on.MAKE,
+    core: true,
     script: make('-j8'),
     cause: 'worker-option',
     fix: '-j2   # in place of -j8',
@@ -287,6 +288,7 @@ const OVERSUBSCRIPTIONS = [
   {
     name: 'samtools -@ 8',
     ...on.READS,
+    core: true,
     script: samtools('-@ 8'),
     cause: 'thread-option',
     fix: '-@ 2   # in place of -@ 8',

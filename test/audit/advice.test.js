@@ -165,6 +165,21 @@ describe('too many workers', () => {
     expect(await findingAfter()).toMatchObject({ cause: 'too-many-workers', fix });
   });
 
+  test('that all end before an audit has read them are traced to their option', async () => {
+    const { node, pid } = await batchJob(2, { CPUS_PER_TASK: 2 });
+    const { kernel } = node;
+    kernel.before = (_, path) =>
+      String(path).endsWith('/environ')
+        ? new Promise((resume) => kernel.clock.after(60, resume))
+        : undefined;
+    for (let audits = 0; audits < 8; audits++) {
+      const compilers = node.workers(pid, 8, { name: 'cc1', env: { MAKEFLAGS: ' -j8' } });
+      await node.pass(2);
+      for (const compiler of compilers) kernel.exit(compiler);
+    }
+    expect(node.findings()).toMatchObject([{ cause: 'worker-option' }]);
+  });
+
   test("mpirun's ranks are kept, and each gets a task", async () => {
     const { node, pid, findingAfter } = await batchJob(2, { NTASKS: 2 });
     const mpirun = node.kernel.spawn({ parent: pid, name: 'mpirun', args: ['mpirun', '-np', '6'] });

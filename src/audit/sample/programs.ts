@@ -73,6 +73,11 @@ export class Programs {
     return entry.program;
   }
 
+  /** All that have been read, of which some may have ended since. */
+  get known(): Program[] {
+    return [...this.#entries.values()].flatMap(({ program }) => program ?? []);
+  }
+
   keepOnly(pids: ReadonlySet<number>): void {
     for (const pid of this.#entries.keys()) if (!pids.has(pid)) this.#entries.delete(pid);
   }

@@ -165,10 +165,12 @@ export class Sampler {
   }
 
   async #withPrograms(processes: readonly BusyProcess[]): Promise<BusyProcess[]> {
-    const busiest = processes.slice(0, PROGRAMS.count);
+    const [busiest, earlier] = [processes.slice(0, PROGRAMS.count), this.#programs.known];
     this.#programs.keepOnly(new Set(processes.slice(0, 2 * PROGRAMS.count).map(({ pid }) => pid)));
-    const read = (process: BusyProcess) =>
-      within(this.kernel.clock, PROGRAMS.patienceMs, this.#programs.read(process));
+    // Workers such as compilers may all be new in each audit. The last audit's then stand in.
+    const read = async (process: BusyProcess) =>
+      (await within(this.kernel.clock, PROGRAMS.patienceMs, this.#programs.read(process))) ??
+      earlier.find(({ name }) => name === process.name);
     const programs = await Promise.all(busiest.map(read));
     return processes.map((process, index) => ({ ...process, program: programs[index] }));
   }
