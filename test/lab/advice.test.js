@@ -25,6 +25,33 @@ describe.each(RELEASES)('Slurm $name: advice on 2 x 4 x 1', (target) => {
     return [...kept, now].join(' ');
   }
 
+  test('a job with memory by the CPU keeps its memory', async () => {
+    const options = '--cpus-per-task=4 --mem-per-cpu=100M';
+    const fix = await fixFor(options, SERIAL);
+    expect(fix).toBe(`--cpus-per-task=1 --mem=400M   # in place of ${options}`);
+    const script = `echo $SLURM_CPUS_ON_NODE $SLURM_MEM_PER_NODE; ${SERIAL}`;
+    expect(await guest.sbatch(followed(options, fix), script)).toBe('1 400');
+  });
+
+  test('a script that starts none of its tasks is told to ask for one', async () => {
+    const options = '--ntasks=8 --mem=100M';
+    const fix = await fixFor(options, SERIAL);
+    expect(fix).toBe('--ntasks=1   # in place of --ntasks=8');
+    expect(await guest.sbatch(followed(options, fix), 'srun echo ran')).toBe('ran');
+  });
+
+  test.each(['mpirun.mpich -n 3', 'srun'])(
+    'ranks that wait under %s are all kept',
+    async (launcher) => {
+      const options = '--ntasks=3 --cpus-per-task=2 --mem=300M';
+      const fix = await fixFor(options, `${launcher} sleep 8`);
+      expect(fix).toBe('--cpus-per-task=1   # in place of --cpus-per-task=2');
+      expect(await guest.sbatch(followed(options, fix), `${launcher} echo ran`)).toBe(
+        'ran\nran\nran',
+      );
+    },
+  );
+
   test('too many workers get more CPUs only where the node has them', async () => {
     const workers = (count) =>
       `for _ in $(seq ${count}); do timeout 9 sha1sum /dev/zero & done; wait`;
@@ -45,5 +72,11 @@ describe.each(RELEASES)('Slurm $name: advice on 2 x 4 x 1', (target) => {
     // Earlier releases do not tell the Prolog of a job's files, so only the name can decide.
     const isTold = target.release !== '22.05';
     expect((await read('b.messages')).includes('idle-cores')).toBe(isTold);
+  });
+
+  test('cores that came with the node, or with the memory, are named as such', async () => {
+    expect(await guest.sbatch('--exclusive -n1 --mem=100M', SERIAL)).toContain('the whole node');
+    await guest.restartSlurm({ lines: ['MaxMemPerCPU=150', 'DefMemPerCPU=100'] });
+    expect(await guest.sbatch('-n1 -c1 --mem=450', SERIAL)).toContain('came with its memory');
   });
 });

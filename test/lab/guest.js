@@ -126,10 +126,14 @@ class Guest {
 
   /** Runs a batch script of alice's to its end, and gives all that it printed. */
   sbatch(options, script) {
-    const submit = `sbatch -Q -t5 -o /tmp/sbatch.out ${options} --wrap ${shellQuote(script)}`;
+    const submit = `sbatch --parsable -t5 -o /tmp/sbatch.out ${options} --wrap ${shellQuote(script)}`;
+    // Asking squeue again and again would keep an emulated CPU busy, and disturb the job.
     return this.run(`
-      rm -f /tmp/sbatch.out; ${as('alice', submit)}
-      while [ -n "$(squeue -h -n wrap)" ]; do sleep 0.5; done
+      rm -f /tmp/sbatch.out; id=$(${as('alice', submit)})
+      while [ -n "$(squeue -h -n wrap)" ]; do
+        sleep 0.3
+        while [ -d /var/lib/slurm/slurmd/job$(printf %05d $id) ]; do sleep 0.3; done
+      done
       cat /tmp/sbatch.out`);
   }
 
