@@ -12,7 +12,7 @@ export function adviseOnDrift(
   // A place such as "cores" stays within the mask. Only one that is named by number can leave it.
   const [first, ...others] = program ? pinningsOf(program, (value) => /\d/.test(value)) : [];
   if (first) return together(first, ...others);
-  const why = 'Nothing that can be seen from outside shows what moved it.';
+  const why = 'What moved it is unknown.';
   if (intent?.hold !== 'observe' || rank) {
     return { cause: 'unknown', why, fix: 'look for where the program sets its CPU affinity' };
   }

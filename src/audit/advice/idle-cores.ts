@@ -13,7 +13,7 @@ const ONE_THREAD = { least: 0.7, most: 1.15 };
 const WHOLE_NODE = 0.75;
 
 const WHY = {
-  unknown: 'Nothing that can be seen from outside shows why.',
+  unknown: 'The cause is unknown.',
   'node-unused': 'It started nothing on this node.',
   'nothing-ran': 'For most of that time it ran nothing at all.',
   'io-wait': 'It mostly waited for a disk or a file server.',

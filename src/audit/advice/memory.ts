@@ -45,7 +45,7 @@ export function adviseOnMemory(layout: MemoryLayout): Advice {
     launcher: `affinity-rank --bind auto,${keyword} ...`,
     script: `numactl --${isCached ? `membind=${local}` : `preferred=${local.ids[0] ?? 0}`} ...`,
   }[startedBy];
-  if (!isCached) return { cause: 'unknown', why: 'Nothing that can be seen now shows why.', fix };
+  if (!isCached) return { cause: 'unknown', why: 'The cause is unknown.', fix };
   const why = `NUMA node ${local} is full, and ${Math.round(use.fileCache)} MiB of it are cached files.`;
   return { cause: 'file-cache', why, fix };
 }

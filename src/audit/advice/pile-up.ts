@@ -12,7 +12,7 @@ export const WRAP_RANKS = withRemark('affinity-rank', "between mpirun's options 
 
 const UNKNOWN: Advice = {
   cause: 'unknown',
-  why: 'Nothing that can be seen from outside shows what confined them.',
+  why: 'What confined them is unknown.',
   fix: 'look for where the program, or a script that starts it, sets its CPU affinity',
 };
 

@@ -38,7 +38,7 @@ function byVariables(program: Program, counts: (value: string) => boolean): Advi
   const own = names.filter((name) => !ours.includes(`${name}=${variables[name]}`));
   const ofKeyword: Advice = {
     cause: 'omp-keyword',
-    why: 'The keyword omp has OpenMP pin the main thread, and the workers inherit its place.',
+    why: 'The keyword omp made OpenMP pin the main thread, and the workers inherited its core.',
     fix: 'remove omp from SLURM_AFFINITY_BIND',
   };
   const ofUser: Advice = {

@@ -25,8 +25,8 @@ export interface TaskWithGpus {
 }
 
 const REMEDIES = {
-  auto: 'Rebinding within the allocation fixes it.',
-  'auto,near': 'Smaller shares would fit beside the GPUs, at the price of idle cores.',
+  auto: 'The job has CPUs near that GPU, so it only needs to be bound there.',
+  'auto,near': 'Each task would fit beside its GPU with fewer cores, and the rest would idle.',
 };
 
 interface FarTask extends TaskWithGpus {
@@ -86,7 +86,7 @@ export function describeFarTask(task: FarTask): Wording {
   const { localId, rank, index, cpus, numaNodes, gpu, isOnItsSocket, spec, reordered } = task;
   const remedy = spec
     ? REMEDIES[spec]
-    : 'The allocation has too few CPUs near that GPU, so the job must be resubmitted.';
+    : 'The allocation has too few CPUs near that GPU, so only a new job can mend it.';
   const who = task.isWorker
     ? `Process ${task.pid ?? ''}`
     : rank
@@ -96,7 +96,7 @@ export function describeFarTask(task: FarTask): Wording {
   return {
     severity: isOnItsSocket ? 'info' : 'warning',
     cause: spec ? 'far-binding' : 'far-allocation',
-    message: `${who} runs on CPU ${cpus} (NUMA node ${numaNodes}), but its GPU ${gpu.id} is on ${isOnItsSocket ? 'another node of that socket' : 'another socket'}, near CPU ${String(gpu.cpus)}. ${remedy}`,
+    message: `${who} runs on CPU ${cpus} (NUMA node ${numaNodes}), but its GPU ${gpu.id} is on ${isOnItsSocket ? 'another NUMA node of that socket' : 'another socket'}, near CPU ${String(gpu.cpus)}. ${remedy}`,
     fix: spec ? rebind : '--gres-flags=enforce-binding',
     details: { gpu: gpu.id, cpus: String(cpus), gpuCpus: String(gpu.cpus), rebindable: !!spec },
   };

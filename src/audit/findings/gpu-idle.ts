@@ -79,7 +79,7 @@ function adviceFor({ idle, others }: IdleGpus, evidence: AccountEvidence): Advic
   ) {
     return {
       cause: 'unknown',
-      why: `A process had ${them} open. What it did instead is not known.`,
+      why: `A process had ${them} open. Why it gave ${them} no work is unknown.`,
       fix: 'run the parts that need no GPU as a job of their own, without GPUs',
     };
   }

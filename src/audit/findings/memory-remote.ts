@@ -52,7 +52,7 @@ export const memoryRemote: Detector<RemoteMemory> = {
     return {
       severity: 'warning',
       cause,
-      message: `Process ${pid} runs on ${named('NUMA node', local)}, but ${remoteMiB} of its ${totalMiB} MiB are on ${named('node', remote)}. ${why}`,
+      message: `Process ${pid} runs on ${named('NUMA node', local)}, but ${remoteMiB} of its ${totalMiB} MiB are on ${named('NUMA node', remote)}. ${why}`,
       fix: cause === 'larger-than-node' ? fix : `migratepages ${pid} ${remote} ${local}`,
       nextTime: fix,
       details: { pid, local: String(local), remote: String(remote), remoteMiB, totalMiB },

@@ -55,7 +55,7 @@ export function toldToOwner({ message, program, since }: Finding): string {
   return `${message} The program was ${quote(program)}${when && `,${when}`}.`;
 }
 
-/** A typo is the same on every node. Of any other refusal, each node gives its own reason. */
+/** The first node tells all. Each further one tells its own reason in a line, if that can differ. */
 export function refusalLines(message: string, isSameEverywhere: boolean, place: Place): string[] {
   const { host, nodeId } = place;
   const lines = message.split('\n');

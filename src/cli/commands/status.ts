@@ -101,7 +101,7 @@ function describeRanks(jobs: readonly Run[], holders: readonly Holder[]): string
     'job',
     'rank',
     'pid',
-    'machine',
+    'CPUs',
     'hold',
     ...(showsGpus ? ['GPU'] : []),
     'name',
