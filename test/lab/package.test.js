@@ -115,7 +115,7 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
 
   test('the .deb upgrades the last release under a running job, and nothing is lost', async () => {
     onTestFinished(() => guest.cancelJobs());
-    const last = build(buildRevision(LAST_RELEASE), '--only', 'deb');
+    const last = build(buildRevision(LAST_RELEASE), '--only', 'deb', '--release', '0');
     await guest.run(`
       dpkg --purge affinityd; dpkg -i ${last.deb}
       sed -i 's/^# pile_up_after = 6/pile_up_after = 2/' /etc/affinityd/affinityd.toml
