@@ -12,7 +12,7 @@ import { range } from '../../src/base/collections.ts';
 import { isStderrData } from '../../src/jobs/model/output-file.ts';
 import { parseConfig } from '../../src/settings/config.ts';
 import { documentText } from '../support/documents.js';
-import { ALICE, fakeNode } from '../support/fake-node.js';
+import { ALICE, fakeNode, OPENMP } from '../support/fake-node.js';
 import { ids, SEEDED } from '../support/machines.js';
 
 const QUICK = 'audit.idle_after = 10\naudit.oversubscribed_after = 4';
@@ -210,6 +210,16 @@ test('a pinning variable is not blamed where no runtime obeys it', async () => {
   const { node, pid, findingAfter } = await batchJob(2, {});
   node.workers(pid, 2, { cpus: '0', env: { OMP_PROC_BIND: 'true', KMP_AFFINITY: 'compact' } });
   expect(await findingAfter()).toMatchObject({ code: 'pile-up', cause: 'unknown' });
+});
+
+test('a pinning variable is blamed where it pinned the parent of workers that load no runtime', async () => {
+  const { node, pid, findingAfter } = await batchJob(2, {});
+  const pinned = { cpus: '0', env: { OMP_PROC_BIND: 'true' } };
+  node.workers(node.kernel.spawn({ parent: pid, ...OPENMP, ...pinned }), 2, pinned);
+  expect(await findingAfter()).toMatchObject({
+    cause: 'pinning-variable',
+    nextTime: 'unset OMP_PROC_BIND',
+  });
 });
 
 test('only the owner and root learn which program it was and when, and it stays text', async () => {

@@ -30,14 +30,17 @@ describe('reading a program', () => {
       threads: 1,
       threadNames: ['python'],
       variables: { OMP_NUM_THREADS: '4' },
-      parent: { pid: parent, name: 'xargs', arguments: ['xargs', '-P8'] },
+      parent: { pid: parent, name: 'xargs', arguments: ['xargs', '-P8'], libraries: [] },
     });
   });
 
-  test("leaves out the arguments of another user's parent", async () => {
+  test("leaves out the arguments and libraries of another user's parent", async () => {
     const { kernel, read } = setUp();
-    const parent = kernel.spawn({ name: 'slurmstepd', args: ['slurmstepd', 'secret'] });
-    expect((await read(kernel.spawn({ parent, uid: 7 }))).parent.arguments).toEqual([]);
+    const parent = kernel.spawn({ args: ['slurmstepd', 'secret'], maps: mapped('libgomp.so.1') });
+    expect((await read(kernel.spawn({ parent, uid: 7 }))).parent).toMatchObject({
+      arguments: [],
+      libraries: [],
+    });
   });
 
   test('reads again when the name or the threads change, but not for ever', async () => {

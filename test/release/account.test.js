@@ -33,7 +33,8 @@ describe.runIf(CAN_MAKE_CPUSETS && B)('on two real CPUs', () => {
     const node = await slurmLikeNode('audit.interval = 0.2\naudit.pile_up_after = 1');
     const folder = scratch();
     const [program, pidFile] = [buildPhases(folder), join(folder, 'pid')];
-    const phases = drawPhases(dice(seed), 3, 1.6, seed === 0 ? ['busy'] : undefined);
+    // Up to one audit at the job's end, and one at each edge of a suspension, cannot be placed.
+    const phases = drawPhases(dice(seed), 3, 3.2, seed === 0 ? ['busy'] : undefined);
     const reapedBefore = reapedSeconds();
     const outside = execute(program, ['outside', pidFile, ...wordsOf(phases)]);
     const command = [program, 'job', pidFile, ...wordsOf(phases)].join(' ');

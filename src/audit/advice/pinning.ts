@@ -26,10 +26,12 @@ function byOption(program: Program): Advice[] {
   });
 }
 
-/** A variable counts only where a runtime that obeys it is loaded. */
+/** A variable counts only where a runtime that obeys it is loaded, here or in the parent, whose mask is inherited. */
 function byVariables(program: Program, counts: (value: string) => boolean): Advice[] {
-  const { variables } = program;
-  const obeyed = runtimesOf(program).flatMap(({ pinnedBy = {} }) => Object.entries(pinnedBy));
+  const { variables, parent } = program;
+  const libraries = [...program.libraries, ...(parent?.libraries ?? [])];
+  const runtimes = runtimesOf({ ...program, libraries });
+  const obeyed = runtimes.flatMap(({ pinnedBy = {} }) => Object.entries(pinnedBy));
   const pinning = obeyed.filter(([name, harmless]) => !harmless.test(variables[name] ?? ''));
   const names = [...new Set(pinning.map(([name]) => name))];
   if (!names.some((name) => counts(variables[name] ?? ''))) return [];

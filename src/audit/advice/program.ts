@@ -15,6 +15,10 @@ export interface Program extends Command {
   readonly threadNames: readonly string[];
   /** Those that it started with, and that bear on its threads or tell of its job's request. */
   readonly variables: Readonly<Partial<Record<string, string>>>;
-  /** Its arguments are empty where it is another user's. */
-  readonly parent: (Command & { readonly pid: number }) | undefined;
+  readonly parent: Parent | undefined;
+}
+
+/** Its arguments and libraries are empty where it is another user's. */
+export interface Parent extends Command, Pick<Program, 'libraries'> {
+  readonly pid: number;
 }

@@ -3,7 +3,7 @@ import type { Kernel } from '../../node/linux/kernel.ts';
 import { isAlive, listThreads, readStatus } from '../../node/linux/procfs.ts';
 import type { ProcessId, ProcessStatus } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
-import type { Program } from '../advice/program.ts';
+import type { Parent, Program } from '../advice/program.ts';
 import { isRuntimeLibrary, RUNTIME_VARIABLES } from '../advice/runtimes.ts';
 
 /** `_` is the command that a shell ran, and outlives the `exec` of a wrapper such as taskset. */
@@ -96,7 +96,6 @@ export class Programs {
 
   async #readProgram(uid: number, { pid, name, threads, parent }: ProcessStatus): Promise<Program> {
     const { kernel, slowReads } = this;
-    const above = readStatus(kernel, parent);
     const tids = listThreads(kernel, pid).slice(0, MAX_THREADS_NAMED);
     const names = await kernel.readInBackground(tids.map((id) => `/proc/${pid}/task/${id}/comm`));
     return {
@@ -106,11 +105,20 @@ export class Programs {
       arguments: wordsIn(await slowReads.read(uid, pid, 'cmdline')),
       libraries: librariesIn(await slowReads.read(uid, pid, 'maps')),
       variables: variablesIn(await slowReads.read(uid, pid, 'environ')),
-      parent: above && {
-        pid: parent,
-        name: above.name,
-        arguments: above.uid === uid ? wordsIn(await slowReads.read(uid, parent, 'cmdline')) : [],
-      },
+      parent: await this.#readParent(uid, parent),
+    };
+  }
+
+  async #readParent(uid: number, pid: number): Promise<Parent | undefined> {
+    const status = readStatus(this.kernel, pid);
+    if (!status) return undefined;
+    const read = async (file: 'cmdline' | 'maps') =>
+      status.uid === uid ? this.slowReads.read(uid, pid, file) : '';
+    return {
+      pid,
+      name: status.name,
+      arguments: wordsIn(await read('cmdline')),
+      libraries: librariesIn(await read('maps')),
     };
   }
 }
