@@ -4,7 +4,7 @@ import { follow } from '../test/apps/follow.js';
 import { HEALTHY } from '../test/apps/healthy.js';
 import { isInstalled, Jobs, settingsFor } from '../test/apps/jobs.js';
 import { MISTAKES } from '../test/apps/mistakes.js';
-import { skip } from './report.js';
+import { missed, skip } from './report.js';
 import { CPU, median } from './rig.js';
 
 /** GAINS is a pattern for the names of the mistakes to run. */
@@ -52,6 +52,7 @@ async function measure(job, run) {
   const percent = (share) => `${Math.round(100 * share)}%`.padStart(5);
   const name = job.name.padEnd(72);
   if (before > HARMLESS) return `${name} ${percent(before)} of the speed by hand`;
+  if (after < GOAL) missed.push(job.name);
   const verdict = `goal ${percent(GOAL).trim()}${after >= GOAL ? '' : ', MISSED'}`;
   return `${name} ${percent(before)} of the speed by hand, ${percent(after)} after our fix  ${verdict}`;
 }

@@ -1,7 +1,7 @@
 // The rows that the benchmark prints. A row has a value for this build, and may have a second one
 // for the build that it is measured against.
 
-/** The names of the rows that missed their goal. In every row, less is better. */
+/** The names of the rows that missed their goal. */
 export const missed = [];
 
 const figure = (value) =>
@@ -14,6 +14,7 @@ function values(name, [ours, theirs], unit) {
   return `${own} ${figure(theirs).padStart(6)} ${unit.padEnd(3)} ${ratio.toFixed(2)}x`;
 }
 
+/** Less is better. */
 function verdict(name, goal, value, unit = '') {
   if (goal === undefined) return '';
   if (value > goal) missed.push(name.trim());
