@@ -66,7 +66,9 @@ export function stageClient(root, { node, natives } = THIS_BUILD, name = 'affini
     files.copy(folder, `${SHARE}/${folder.split('/')[1]}`);
   }
   const docs = `/usr/share/doc/${name}`;
-  for (const source of ['README.md', 'CHANGELOG.md', 'docs']) files.copy(source, `${docs}/${source}`);
+  for (const source of ['README.md', 'CHANGELOG.md', 'docs']) {
+    files.copy(source, `${docs}/${source}`);
+  }
   // Debian's tools and rpm's look for it in different places, and the README links to it.
   for (const path of [
     `${docs}/LICENSE`,

@@ -96,15 +96,6 @@ function describeRanks(jobs: readonly Run[], holders: readonly Holder[]): string
       printable(name),
     ],
   );
-  const heading = [
-    '',
-    'job',
-    'rank',
-    'pid',
-    'CPUs',
-    'hold',
-    ...(showsGpus ? ['GPU'] : []),
-    'name',
-  ];
+  const heading = ['', 'job', 'rank', 'pid', 'CPUs', 'hold', ...(showsGpus ? ['GPU'] : []), 'name'];
   return rows.length === 0 ? [] : ['', ...table([heading, ...rows])];
 }
