@@ -53,8 +53,9 @@ describe.each(RELEASES)('a login node under Slurm $name', (target) => {
     const text = await guest.transcript(`${strays} affinityctl job ${job}`);
     expect(text).toMatch(/running on 2 nodes[^]*\(all\)[^]*pile-up[^]*That is on node2\./);
     expect(await launches()).toEqual(before);
-    const { steps } = JSON.parse(await onNode('node2', `/v1/jobs/${job}`));
-    expect(steps.map(({ name }) => name)).toEqual(['0']);
+    // srun returns before Slurm has removed the step's cgroup.
+    const steps = async () => JSON.parse(await onNode('node2', `/v1/jobs/${job}`)).steps;
+    await expect.poll(steps).toMatchObject([{ name: '0' }]);
   });
 
   test('jobs lists it for its owner and root, and nobody else reaches it', async () => {
