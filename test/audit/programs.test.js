@@ -37,10 +37,18 @@ describe('reading a program', () => {
   test("leaves out the arguments and libraries of another user's parent", async () => {
     const { kernel, read } = setUp();
     const parent = kernel.spawn({ args: ['slurmstepd', 'secret'], maps: mapped('libgomp.so.1') });
-    expect((await read(kernel.spawn({ parent, uid: 7 }))).parent).toMatchObject({
+    const env = { OMP_PROC_BIND: 'true' };
+    expect((await read(kernel.spawn({ parent, uid: 7, env }))).parent).toMatchObject({
       arguments: [],
       libraries: [],
     });
+  });
+
+  test("does not read the parent's maps where no variable pins", async () => {
+    const { kernel, read, reads } = setUp();
+    const pid = kernel.spawn({ parent: kernel.spawn({ uid: 7 }) });
+    await read(pid);
+    expect(reads).toEqual([`/proc/${pid}/maps`]);
   });
 
   test('reads again when the name or the threads change, but not for ever', async () => {

@@ -18,7 +18,10 @@ export interface Program extends Command {
   readonly parent: Parent | undefined;
 }
 
-/** Its arguments and libraries are empty where it is another user's. */
+/**
+ * Its arguments and libraries are empty where it is another user's. Its libraries are read only
+ * for a child that has a pinning variable.
+ */
 export interface Parent extends Command, Pick<Program, 'libraries'> {
   readonly pid: number;
 }

@@ -167,12 +167,14 @@ export const RUNTIMES: readonly Runtime[] = [
 /** How many ranks a process was started with, by Open MPI, by MPICH and its kin, and by srun. */
 const WORLD_SIZES = ['OMPI_COMM_WORLD_SIZE', 'PMI_SIZE', 'SLURM_STEP_NUM_TASKS'];
 
+export const PINNING_VARIABLES = RUNTIMES.flatMap(({ pinnedBy = {} }) => Object.keys(pinnedBy));
+
 /** The variables that this table reads. */
 export const RUNTIME_VARIABLES: readonly string[] = [
-  ...RUNTIMES.flatMap(({ threads = [], workers = [], pinnedBy = {} }) => [
-    ...[...threads, ...workers].flatMap((knob) => knob.variable ?? []),
-    ...Object.keys(pinnedBy),
-  ]),
+  ...RUNTIMES.flatMap(({ threads = [], workers = [] }) =>
+    [...threads, ...workers].flatMap((knob) => knob.variable ?? []),
+  ),
+  ...PINNING_VARIABLES,
   ...WORLD_SIZES,
   'OMP_WAIT_POLICY',
 ];

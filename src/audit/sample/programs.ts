@@ -4,7 +4,7 @@ import { isAlive, listThreads, readStatus } from '../../node/linux/procfs.ts';
 import type { ProcessId, ProcessStatus } from '../../node/linux/procfs.ts';
 import type { SlowReads } from '../../node/linux/slow-reads.ts';
 import type { Parent, Program } from '../advice/program.ts';
-import { isRuntimeLibrary, RUNTIME_VARIABLES } from '../advice/runtimes.ts';
+import { isRuntimeLibrary, PINNING_VARIABLES, RUNTIME_VARIABLES } from '../advice/runtimes.ts';
 
 /** `_` is the command that a shell ran, and outlives the `exec` of a wrapper such as taskset. */
 const VARIABLES = new Set([...RUNTIME_VARIABLES, '_', 'AFFINITY_EXPORTED']);
@@ -98,18 +98,20 @@ export class Programs {
     const { kernel, slowReads } = this;
     const tids = listThreads(kernel, pid).slice(0, MAX_THREADS_NAMED);
     const names = await kernel.readInBackground(tids.map((id) => `/proc/${pid}/task/${id}/comm`));
-    return {
+    const own = {
       name,
       threads,
       threadNames: distinct(names.flatMap((comm) => comm.trimEnd().replace(/\d+$/, '') || [])),
       arguments: wordsIn(await slowReads.read(uid, pid, 'cmdline')),
       libraries: librariesIn(await slowReads.read(uid, pid, 'maps')),
       variables: variablesIn(await slowReads.read(uid, pid, 'environ')),
-      parent: await this.#readParent(uid, parent),
     };
+    // Each worker would read its parent's maps again, and they tell only who obeyed such a variable.
+    const withLibraries = PINNING_VARIABLES.some((variable) => variable in own.variables);
+    return { ...own, parent: await this.#readParent(uid, parent, withLibraries) };
   }
 
-  async #readParent(uid: number, pid: number): Promise<Parent | undefined> {
+  async #readParent(uid: number, pid: number, withLibraries: boolean): Promise<Parent | undefined> {
     const status = readStatus(this.kernel, pid);
     if (!status) return undefined;
     const read = async (file: 'cmdline' | 'maps') =>
@@ -118,7 +120,7 @@ export class Programs {
       pid,
       name: status.name,
       arguments: wordsIn(await read('cmdline')),
-      libraries: librariesIn(await read('maps')),
+      libraries: withLibraries ? librariesIn(await read('maps')) : [],
     };
   }
 }
