@@ -203,10 +203,8 @@ export class Auditor {
     const gpuUse = this.parts.gpuWatch.of(live.job);
     const booking = sampler.book(from, occasion, gpuUse);
     live.measuredAt = kernel.clock.wallTime();
-    // A job that had no task yet starts with this reading.
-    if (!booking && sampler.meter.latest) {
-      live.counters ??= { ...sampler.meter.latest, usedCpuSeconds: 0 };
-    }
+    // A job that had no task yet starts with this reading. What it has used so far was Slurm's work.
+    if (!booking) live.counters ??= sampler.meter.latest;
     if (booking && holding) {
       const { usage = NO_USAGE, timeline = [] } = live.run;
       const phase = phaseOf(booking, holding, processes[0]?.name);

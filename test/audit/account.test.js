@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { range, sum } from '../../src/base/collections.ts';
 import { addPhase } from '../../src/jobs/model/timeline.ts';
 import { drawPhases, expectAccount, truthOf } from '../support/drawn-phases.js';
-import { ALICE, BOB, fakeNode } from '../support/fake-node.js';
+import { ALICE, BASE, BOB, fakeNode } from '../support/fake-node.js';
 import { dice } from '../differential/dice.js';
 
 const BATCH = { step: 'batch', jobCpus: '0-3' };
@@ -195,6 +195,35 @@ test('a busy moment does not decide how many cores a job needs', async () => {
   expect(node.findings()).toMatchObject([
     { fix: expect.not.stringContaining('quiet part'), details: { neededCores: 1 } },
   ]);
+});
+
+test("nor does Slurm's work before the job's first task", async () => {
+  const node = await fakeNode({ config: 'audit.idle_after = 4\naudit.interval = 1' });
+  const { kernel } = node;
+  const cgroup = `${BASE}/job_1/step_batch/slurm`;
+  await node.services.close();
+  kernel.makeCgroup(`${BASE}/job_1`, { cpus: '0-3' });
+  kernel.makeCgroup(cgroup);
+  const stepd = kernel.spawn({ name: 'slurmstepd', cgroup, busy: 1 });
+  await node.pass(3);
+  await node.start();
+  await node.pass(0.1);
+  kernel.exit(stepd);
+  node.spawnTask({ ...BATCH, busy: 1 });
+  await node.pass(8);
+  expect(node.findings()).toMatchObject([{ details: { busyCores: 1, neededCores: 1 } }]);
+});
+
+test('the program that left cores idle is named, also where an outsider ran beside it', async () => {
+  const node = await fakeNode({ config: 'audit.idle_after = 20' });
+  const { pid } = node.spawnTask(BATCH);
+  const [unpacker] = node.workers(pid, 1, { name: 'tar' });
+  await node.pass(4);
+  node.kernel.exit(unpacker);
+  node.workers(pid, 1, { name: 'solver', cpus: '0' });
+  node.kernel.spawn({ busy: 1, cpus: '3' });
+  await node.pass(60);
+  expect(node.findings().find(({ code }) => code === 'idle-cores').program).toBe('solver');
 });
 
 test("an outsider on another of the job's CPUs does not excuse a pile-up", async () => {

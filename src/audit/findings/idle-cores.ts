@@ -8,6 +8,8 @@ import type { AccountEvidence } from '../sample/evidence.ts';
 import type { Detector } from './detector.ts';
 
 const LASTING_SECONDS = 5;
+/** A phase is `disturbed` however little the job itself does in it. */
+const MAY_IDLE: readonly Phase['kind'][] = ['idle', 'serial', 'partly-busy', 'disturbed'];
 
 interface Idleness {
   readonly holding: Holding;
@@ -71,7 +73,7 @@ export const idleCores: Detector<Idleness, AccountEvidence> = {
       message: `The job kept ${meanCores.toFixed(1)} of its ${holding.cores} cores busy on average. ${why}`,
       fix,
       details: { cores: holding.cores, busyCores: Number(meanCores.toFixed(2)), neededCores },
-      ...longestQuietPhase(run.timeline ?? []),
+      ...idlestPhase(run.timeline ?? [], holding),
     };
   },
 };
@@ -84,13 +86,17 @@ function ranksIn({ tasks }: StepReport): number {
   );
 }
 
-function longestQuietPhase(timeline: readonly Phase[]): Pick<Finding, 'program' | 'since'> {
-  const quiet = timeline.filter(({ kind }) => ['idle', 'serial', 'partly-busy'].includes(kind));
-  const [longest] = quiet.toSorted((a, b) => b.seconds - a.seconds);
-  if (!longest) return {};
-  const earlier = timeline.slice(0, timeline.indexOf(longest));
+function idlestPhase(
+  timeline: readonly Phase[],
+  { cores }: Holding,
+): Pick<Finding, 'program' | 'since'> {
+  const idled = ({ seconds, usedCpuSeconds }: Phase) => cores * seconds - usedCpuSeconds;
+  const quiet = timeline.filter(({ kind }) => MAY_IDLE.includes(kind));
+  const [idlest] = quiet.toSorted((a, b) => idled(b) - idled(a));
+  if (!idlest) return {};
+  const earlier = timeline.slice(0, timeline.indexOf(idlest));
   return {
-    program: longest.program,
+    program: idlest.program,
     since: Math.round(sum(earlier.map(({ seconds }) => seconds))),
   };
 }
