@@ -29,6 +29,8 @@ import { Outsiders, type Outsider } from './sample/outsiders.ts';
 
 /** A job that ends takes its counters with it, so a young one's are read this often. */
 export const YOUNG = { seconds: 20, everySeconds: 0.25 };
+/** A step that starts, such as one that asks for a respread, may hide a pile for this many audits. */
+const PILE_HIDES_FOR = 4;
 
 interface Parts {
   readonly kernel: Kernel;
@@ -49,7 +51,8 @@ interface Parts {
 interface Watch {
   readonly sampler: Sampler;
   tallies: Tallies;
-  pile?: Pile | undefined;
+  /** The last that was seen, and when. */
+  pile?: (Pile & { readonly at: number }) | undefined;
 }
 
 /** One audit: a snapshot, and then for each run its evidence, its account and its findings. */
@@ -153,9 +156,12 @@ export class Auditor {
     }
   }
 
-  /** The run's threads that are piled up now, for however short a time. */
+  /** The run's threads that are piled up, for however short a time. */
   pileOf(live: LiveRun): Pile | undefined {
-    return this.#watches.get(live)?.pile;
+    const { pile, sampler } = this.#watches.get(live) ?? {};
+    const since = this.#uptime() - PILE_HIDES_FOR * this.parts.settings().interval;
+    const isRunning = pile?.threads.some(({ tid }) => sampler?.threads?.demand.get(tid));
+    return isRunning && pile && pile.at > since ? pile : undefined;
   }
 
   /** For a pile that has just been spread. */
@@ -180,9 +186,10 @@ export class Auditor {
     const { count, obstacles, isSettled } = await this.parts.hold(node, job);
     live.run = { ...live.run, repairs: (live.run.repairs ?? 0) + count };
     const threads = await sampler.sampleThreads(node, job, at);
-    watch.pile = pileIn({ node, job, threads });
+    const pile = pileIn({ node, job, threads });
+    if (pile) watch.pile = { ...pile, at };
     const evidence = {
-      ...this.#book(node, live, watch, { threads, outsiders, isPiled: watch.pile !== undefined }),
+      ...this.#book(node, live, watch, { threads, outsiders, isPiled: pile !== undefined }),
       threads,
       obstacles,
       memory: sampler.memory.sample(node.topology, job, threads.seconds, all.length),

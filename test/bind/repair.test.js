@@ -145,6 +145,8 @@ describe('recovery', () => {
 });
 
 describe('respread', () => {
+  const BUSY_ON_1 = { step: 1, jobCpus: '0-1', cpus: '1', busy: 1 };
+
   async function piledUp(options, hardware) {
     const node = await fakeNode(hardware);
     const task = await node.launch(options);
@@ -160,6 +162,26 @@ describe('respread', () => {
     await spread();
     await node.pass(20);
     expect([masks(), node.codes()]).toEqual([['0-3', '4-7'], []]);
+  });
+
+  test('is not put off by a step that starts on the idle core, as one from a login node does', async () => {
+    const { node, spread, masks } = await piledUp({ spec: 'map_cpu:0', jobCpus: '0-1' });
+    const { pid } = node.spawnTask(BUSY_ON_1);
+    await node.pass(4);
+    expect(node.codes()).toEqual([]);
+    node.kernel.exit(pid);
+    await spread();
+    expect(masks()).toEqual(['0', '1']);
+  });
+
+  test.each([
+    ['has ended', 4, ({ node, workers }) => workers.forEach((pid) => node.kernel.exit(pid))],
+    ['has had no idle core for long', 12, ({ node }) => node.spawnTask(BUSY_ON_1)],
+  ])('finds no pile-up that %s', async (_, seconds, end) => {
+    const job = await piledUp({ spec: 'map_cpu:0', jobCpus: '0-1' });
+    end(job);
+    await job.node.pass(seconds);
+    await expect(job.spread()).rejects.toThrow('no pile-up');
   });
 
   test('keeps processes by their memory', async () => {
