@@ -163,13 +163,15 @@ describe('what a job holds', () => {
       { cpus: 4, jobsPerNode: 4 },
       'MaxMemPerCPU=150',
     ],
-    [
+    ...['OverSubscribe=EXCLUSIVE', 'Exclusive=NODE', 'Exclusive=TOPO'].map((setting) => [
       DEFAULT,
-      'OverSubscribe=EXCLUSIVE',
+      setting,
       '-n1',
       { cpus: 16, jobsPerNode: 1 },
-      'OverSubscribe=EXCLUSIVE',
-    ],
+      setting,
+    ]),
+    [DEFAULT, 'Exclusive=node OverSubscribe=FORCE:2', '-n1', { jobsPerNode: 1 }, 'Exclusive=NODE'],
+    [DEFAULT, 'Exclusive=USER', '-n2', { cpus: 2, jobsPerNode: 8 }],
     ['SelectType=select/linear', '', '-n1', { cpus: 16, jobsPerNode: 1 }, 'select/linear'],
     ['SelectTypeParameters=CR_Socket', '', '-n1', { cpus: 8, jobsPerNode: 2 }, 'whole sockets'],
     [DEFAULT, '', '-n4 --mem=3000', { cpus: 4, jobsPerNode: 2 }],
@@ -181,6 +183,14 @@ describe('what a job holds', () => {
       fits: true,
       notes: note ? [expect.stringContaining(note)] : [],
     });
+  });
+
+  test.each([
+    ['24.11', 2],
+    ['26.05', 16],
+  ])('under Slurm %s, ExclusiveTopo gives a job of two tasks %i CPUs', async (version, cpus) => {
+    const site = await oneNode(DEFAULT, undefined, 'ExclusiveTopo=YES', { version });
+    expect(site.fit('-n2')).toMatchObject({ cpus });
   });
 
   test('under MaxMemPerCPU, the memory that it takes for lack of a default brings CPUs too', async () => {

@@ -9,7 +9,7 @@ const BY_LOCAL_NUMBER = './jax-like';
 export const LAUNCH_CASES = [
   {
     trap: 'tasks-per-gpu-with-cpus',
-    releases: ['24.11', '26.05'],
+    releases: ['24.11'],
     job: ['--gres=gpu:1 --ntasks-per-gpu=1 -c2', `srun ${RAN}`],
     shows: /fatal: .*mutually exclusive with --ntasks-per-gpu/,
     fix: 'give sbatch --ntasks=1 in place of --ntasks-per-gpu',

@@ -69,9 +69,7 @@ describe.each(RELEASES)('Slurm $name: advice on 2 x 4 x 1', (target) => {
     await guest.run(as('alice', `cd; ${both}`));
     const read = (file) => guest.run(`cat /home/alice/${file}`);
     expect([await read('a.json'), await read('b.json')]).toEqual(['{}', '{}']);
-    // Earlier releases do not tell the Prolog of a job's files, so only the name can decide.
-    const isTold = target.release !== '22.05';
-    expect((await read('b.messages')).includes('idle-cores')).toBe(isTold);
+    expect(await read('b.messages')).toContain('idle-cores');
   });
 
   test('cores that came with the node, or with the memory, are named as such', async () => {

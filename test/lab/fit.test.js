@@ -6,6 +6,7 @@ import { RECORDED } from '../differential/answers.js';
 import { LAUNCH_CASES, PROGRAMS } from '../doctor/launch-cases.js';
 import { siteFrom } from '../doctor/sites.js';
 import { as, useGuest } from './guest.js';
+import { ADD_NETWORK } from './launchers.js';
 import { RELEASES } from './targets.js';
 
 const PARTITIONS = [
@@ -15,16 +16,27 @@ const PARTITIONS = [
   'PartitionName=tied Nodes=ALL MaxMemPerCPU=250',
   'PartitionName=whole Nodes=ALL DefMemPerCPU=100 OverSubscribe=EXCLUSIVE Hidden=YES',
 ];
+/** Other ways to say exclusive. That of 24.11 gives no whole nodes until 26.05. */
+const EXCLUSIVE = {
+  22.05: 'Shared=EXCLUSIVE',
+  24.11: 'ExclusiveTopo=YES',
+  26.05: 'Exclusive=NODE',
+};
 
 describe.each(RELEASES)('Slurm $name', (target) => {
+  const partitions = [
+    ...PARTITIONS,
+    `PartitionName=alone Nodes=ALL DefMemPerCPU=100 ${EXCLUSIVE[target.release]}`,
+  ];
   const guest = useGuest(target, {
     shape: '1x2x2',
     gpus: 2,
     // The hook would only slow these jobs down.
     setUp: `
       : >/etc/slurm/site.lines
+      ${ADD_NETWORK}
       sed -i '/^DefMemPerCPU/d; /^PartitionName/d' /lab/.run/slurm.conf
-      printf '%s\\n' SlurmctldParameters=enable_configless ${PARTITIONS.map((line) => `'${line}'`).join(' ')} >>/lab/.run/slurm.conf`,
+      printf '%s\\n' SlurmctldParameters=enable_configless ${partitions.map((line) => `'${line}'`).join(' ')} >>/lab/.run/slurm.conf`,
   });
   const json = async (script) => JSON.parse((await guest.attempt(script)).stdout);
 
@@ -69,6 +81,7 @@ describe.each(RELEASES)('Slurm $name', (target) => {
     '-p tied -n1',
     '-p tied -n1 -c1 --mem=700',
     '-p whole -n1',
+    '-p alone -n1',
     '-n1 --gres=gpu:1',
   ])('with %s, a job holds what fit says, and as many run at once', async (options) => {
     const slurmConf = readFileSync(join(guest.share, '.run/slurm.conf'), 'utf8');

@@ -9,9 +9,10 @@ import { CACHE } from './targets.js';
 const LAUNCHER_MOUNT = '/opt/mpi';
 
 /** Open MPI's daemons refuse a loopback device, and the guest has no other. */
-export const LAUNCHER_SET_UP = `
-  mount -m -o ro /dev/vdc ${LAUNCHER_MOUNT}
-  ip link add lab0 type bridge; ip address add 10.0.0.1/24 dev lab0; ip link set lab0 up`;
+export const ADD_NETWORK =
+  'ip link add lab0 type bridge; ip address add 10.0.0.1/24 dev lab0; ip link set lab0 up';
+
+export const LAUNCHER_SET_UP = `mount -m -o ro /dev/vdc ${LAUNCHER_MOUNT}; ${ADD_NETWORK}`;
 
 const ALL = [
   { name: 'Open MPI 4', folder: 'openmpi4', conda: 'openmpi=4' },

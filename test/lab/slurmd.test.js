@@ -31,7 +31,8 @@ describe.each(RELEASES.slice(-1))('Slurm $name: 1 x 2 x 2', (target) => {
     await expect.poll(secondCpu).toMatchObject({ code: 'numbering-unknown' });
     await guest.run('systemctl restart slurmd');
     await expect.poll(secondCpu).toHaveProperty('result');
-    expect((await secondCpu()).result).not.toBe(result);
+    // The oldest release goes on counting the sibling thread.
+    expect((await secondCpu()).result === result).toBe(target.release === '22.05');
   });
 
   test('a slurmd under an unusual prefix gives its version', async () => {

@@ -3,7 +3,6 @@ import { sum } from '../../base/collections.ts';
 import { count } from '../../base/text.ts';
 import { lacksRealMemory } from './capacity.ts';
 import type { Verdict } from './judge.ts';
-import type { Policy } from './policy.ts';
 import type { Share } from './share.ts';
 
 export interface Concurrency {
@@ -16,7 +15,7 @@ export function jobsPerNode({ job, cpu, gres, memory }: Share): Concurrency {
   const { request, policy, node } = job;
   const cpus = Math.min(sum(cpu.open) * cpu.threads, policy.maxCpusPerNode);
   const shares = request.oversubscribe ? policy.willingJobsPerCpu : policy.jobsPerCpu;
-  const isAlone = request.exclusive && !policy.isExclusive && policy.jobsPerCpu === 1;
+  const isAlone = request.exclusive && !policy.exclusiveBy && policy.jobsPerCpu === 1;
   const byMemory =
     memory.isUnstated && !memory.mebibytes ? 1 : (node.memoryMiB ?? Infinity) / memory.mebibytes;
   const bounds: Concurrency[] = [
@@ -29,11 +28,6 @@ export function jobsPerNode({ job, cpu, gres, memory }: Share): Concurrency {
 
 export function describeConcurrency({ jobs, limit }: Concurrency): string {
   return `One node can run ${count(jobs, 'such job')} at a time, limited by its ${limit}`;
-}
-
-/** The setting for which every job of the partition gets whole nodes. */
-export function exclusiveSetting({ plugin }: Policy): string {
-  return plugin === 'linear' ? 'SelectType=select/linear' : 'OverSubscribe=EXCLUSIVE';
 }
 
 /** Where a job gets other than it asked for. Whole cores are so common that the sums alone show them. */
@@ -52,8 +46,8 @@ export function notesOnHoldings({ job, asked, cpu, memory }: Verdict): string[] 
       : memory.isUnstated &&
         "The job holds all of a node's memory, because it states none and the site has no DefMemPerCPU or DefMemPerNode. Add --mem to leave room for other jobs",
     isMore &&
-      policy.isExclusive &&
-      `${holds}: under ${exclusiveSetting(policy)}, it gets whole nodes`,
+      policy.exclusiveBy !== undefined &&
+      `${holds}: under ${policy.exclusiveBy}, it gets whole nodes`,
     hasMore &&
       request !== asked &&
       cpu.asked > wanted &&

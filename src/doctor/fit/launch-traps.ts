@@ -47,6 +47,7 @@ export const RULES: readonly Rule[] = [
     trap: 'tasks-per-gpu-with-cpus',
     launcher: 'srun',
     since: '23.11',
+    until: '25.05.1',
     find: ({ options, asked }) => {
       const { tasks, gpus } = workOf(asked);
       const hasGpus = asked.gres.some((gres) => !gres.options.includes('ntasks-per-gpu'));

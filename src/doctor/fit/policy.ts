@@ -11,6 +11,14 @@ import type { SlurmVersion } from '../../node/slurm/version.ts';
 /** What `OverSubscribe=FORCE` and `YES` mean without a count. */
 const USUAL_SHARES = 4;
 const RESTRICTIONS = ['AllowGroups', 'AllowAccounts', 'AllowQos', 'AllocNodes'];
+/** A partition's settings that give whole nodes, and from which release. */
+const EXCLUSIVE: readonly (readonly [key: string, value: string, since?: string])[] = [
+  ['Exclusive', 'NODE'],
+  ['Exclusive', 'TOPO'],
+  ['ExclusiveTopo', 'YES', '26.05'],
+  ['OverSubscribe', 'EXCLUSIVE'],
+  ['Shared', 'EXCLUSIVE'],
+];
 
 /** A default or a limit, with the key and the line that set it. */
 export interface MemorySetting {
@@ -32,7 +40,8 @@ export interface Policy {
   readonly plugin: string;
   /** What a job is given whole. */
   readonly unit: 'cpu' | 'core' | 'socket';
-  readonly isExclusive: boolean;
+  /** The setting under which every job gets whole nodes. */
+  readonly exclusiveBy: string | undefined;
   /** How many jobs may hold one CPU, and how many if each says `--oversubscribe`. */
   readonly jobsPerCpu: number;
   readonly willingJobsPerCpu: number;
@@ -77,7 +86,11 @@ export function policyOf(
     (word) => /^cr_(cpu|core|socket|memory)(_memory)?$/.exec(word.toLowerCase())?.[0] ?? [],
   );
   const [unit = plugin === 'linear' ? 'cr_cpu' : 'cr_core_memory'] = units;
-  const sharing = own('OverSubscribe') ?? own('Shared') ?? '';
+  const exclusive = EXCLUSIVE.find(
+    ([key, value, since]) =>
+      own(key)?.toUpperCase() === value && (!since || version.atLeast(since)),
+  );
+  const sharing = exclusive ? '' : (own('OverSubscribe') ?? own('Shared') ?? '');
   const [, mode = '', shares = USUAL_SHARES] = /^(force|yes)(?::(\d+))?$/i.exec(sharing) ?? [];
   const willing = unit === 'cr_memory' ? Infinity : mode ? Number(shares) : 1;
   const maxTime = () => parseMinutes(own('MaxTime') ?? 'unlimited');
@@ -91,7 +104,8 @@ export function policyOf(
     isKnown: lines !== undefined,
     plugin,
     unit: (['core', 'socket'] as const).find((name) => unit.includes(name)) ?? 'cpu',
-    isExclusive: plugin === 'linear' || /^exclusive$/i.test(sharing),
+    exclusiveBy:
+      plugin === 'linear' ? 'SelectType=select/linear' : exclusive?.slice(0, 2).join('='),
     jobsPerCpu: /^yes$/i.test(mode) && willing < Infinity ? 1 : willing,
     willingJobsPerCpu: willing,
     countsMemory: unit.endsWith('memory'),

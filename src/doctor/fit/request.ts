@@ -100,7 +100,7 @@ export function requestFrom(options: Options, policy: Policy, version: SlurmVers
     diskMiB: options.read('tmp', parseMebibytes) ?? 0,
     minutes: minutesIn(options),
     coreSpec: usesCoreSpec ? coreSpec : undefined,
-    exclusive: policy.isExclusive || usesCoreSpec || sharing === 'exclusive',
+    exclusive: policy.exclusiveBy !== undefined || usesCoreSpec || sharing === 'exclusive',
     fewestTasks:
       shape.tasksPerNode ?? (overcommit ? 1 : (shape.tasksPerSocket ?? layout.tasksPerCore ?? 1)),
     overcommit,

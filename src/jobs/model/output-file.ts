@@ -14,7 +14,7 @@ export function isPlainlyLog(path: string): boolean {
   return LOG.test(basename(path).slice(-64));
 }
 
-/** From a Prolog's variables. Undefined before Slurm 23.02, and for a job with the default files. */
+/** From a Prolog's variables. Undefined for a job with the default files. */
 export function isStderrData(variables: Environment): boolean | undefined {
   const { SLURM_JOB_STDOUT: stdout, SLURM_JOB_STDERR: stderr = stdout } = variables;
   return stderr === undefined ? undefined : stderr === stdout && !isPlainlyLog(stderr);
