@@ -5,6 +5,8 @@ import { RELEASES } from './targets.js';
 
 const PROGRAM = '/mnt/payload/usr/share/affinityd/health/affinity-health-check';
 const OURS = 'affinityd: node has 1 of 2 CPUs';
+const LOSE_A_CPU = 'echo 0 >/sys/devices/system/cpu/cpu1/online';
+const GET_IT_BACK = 'echo 1 >/sys/devices/system/cpu/cpu1/online';
 
 describe.each(RELEASES)('Slurm $name', (target) => {
   const guest = useGuest(target, { shape: '1x2x1' });
@@ -26,8 +28,8 @@ describe.each(RELEASES)('Slurm $name', (target) => {
 
   test("the health check leaves an admin's reason alone, with the fault and after it", async () => {
     await guest.run('scontrol update NodeName=node1 State=DRAIN Reason="bad fan"');
-    expect(await afterCheck('chcpu --disable 1')).toBe('drained bad fan');
-    expect(await afterCheck('chcpu --enable 1')).toBe('drained bad fan');
+    expect(await afterCheck(LOSE_A_CPU)).toBe('drained bad fan');
+    expect(await afterCheck(GET_IT_BACK)).toBe('drained bad fan');
     // Slurm 24.11 forgets a reason only with the next job.
     await guest.run('scontrol update NodeName=node1 State=RESUME; srun true');
   });
@@ -41,9 +43,9 @@ describe.each(RELEASES)('Slurm $name', (target) => {
       lines: [`HealthCheckProgram=${PROGRAM}`, 'HealthCheckInterval=10'],
     });
     for (const time of ['first', 'second']) {
-      await guest.run('chcpu --disable 1');
+      await guest.run(LOSE_A_CPU);
       await expect.poll(state, { message: time }).toBe(`drained ${OURS}`);
-      await guest.run('chcpu --enable 1');
+      await guest.run(GET_IT_BACK);
       await expect.poll(state, { message: time }).toMatch(/^idle /);
     }
   });

@@ -103,9 +103,9 @@ describe.each(RELEASES.slice(0, 1))('the packages, beside Slurm $name and no Nod
   test('a CPU that goes offline under that job is reported, and the task gets it back', async () => {
     const codes = async () =>
       (await guest.get('/v1/findings')).findings.map(({ code }) => code).sort();
-    await guest.run('chcpu --disable 2');
+    await guest.run('echo 0 >/sys/devices/system/cpu/cpu2/online');
     await expect.poll(codes).toEqual(['cpuset-mismatch', 'topology-changed']);
-    await guest.run('chcpu --enable 2');
+    await guest.run('echo 1 >/sys/devices/system/cpu/cpu2/online');
     await expect.poll(codes).toEqual([]);
     await expect
       .poll(() => guest.run('grep Cpus_allowed_list /proc/$(pgrep -x -u alice sleep)/status'))
