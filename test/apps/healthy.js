@@ -14,6 +14,8 @@ export const MAKE = { input: 'functions', result: '20' };
 export const READS = { input: 'reads', result: 'the same reads' };
 export const GROMACS = { input: 'argon', result: '-1999' };
 export const LAMMPS = { prefix: 'lammps-openmpi', result: '-6.476' };
+export const POOLS = { prefix: 'pools', result: '100' };
+export const NEW_PACKERS = { ...READS, prefix: 'pools' };
 export const MPICH = { prefix: 'mpich', result: '240000' };
 /** Ray starts a dozen processes at once, which is over long before the usual threshold. */
 export const RAY = {
@@ -32,6 +34,8 @@ export const CONTAINER = { ...READS, prefix: 'apps-more', input: ['reads', 'cont
 
 export const xz = (options) =>
   `again xz ${options} -1 --block-size=256K -c $DATA/reads.sam; unpacks xz -d`;
+export const zstd = (options) =>
+  `again zstd ${options} -12 -B512K -c $DATA/reads.sam; unpacks zstd -d`;
 export const pigz = (options) => `again pigz ${options} -5 -c $DATA/reads.sam; unpacks gzip -d`;
 export const samtools = (options) =>
   `again samtools view ${options} --no-PG -O bam,level=9 $DATA/reads.sam; unpacks samtools view --no-PG -h`;
@@ -51,6 +55,8 @@ export const HEALTHY = [
   ['scikit-learn with two threads', SKLEARN, 'python -m clusters joblib 1'],
   ['scikit-learn under joblib', SKLEARN, 'python -m clusters joblib 2'],
   ['Python threads', HASHES, 'python -m hashes threads 2'],
+  ['Numba', POOLS, 'python -m pools numba'],
+  ['Polars', POOLS, 'python -m pools polars'],
   ['dask', HASHES, dask(1, '--nthreads 2')],
   ['Ray', RAY, 'python -m hashes ray 2'],
   ['PyTorch', TORCH, 'python -m train'],
@@ -64,6 +70,7 @@ export const HEALTHY = [
   ['Go', GO, '$DATA/primes'],
   ['make', MAKE, make('-j2')],
   ['xz', READS, xz('-T2'), CORE],
+  ['zstd', NEW_PACKERS, zstd('-T2')],
   ['pigz', READS, pigz('-p 2')],
   ['samtools', READS, samtools('-@ 2')],
   ['GROMACS with two ranks', GROMACS, 'simulate gmx mdrun -ntmpi 2 -ntomp 1', CORE],

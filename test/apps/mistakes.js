@@ -3,7 +3,7 @@
 import { cpus } from 'node:os';
 import * as on from './healthy.js';
 
-const { dask, inContainer, make, pigz, samtools, torchrun, xz } = on;
+const { dask, inContainer, make, pigz, samtools, torchrun, xz, zstd } = on;
 const ONE_THREAD = 'export OMP_NUM_THREADS=1';
 const GMX = 'simulate gmx mdrun';
 /** More than any request for this node could get. */
@@ -160,6 +160,20 @@ const OVERSUBSCRIPTIONS = [
     fix: 'length(parallel::mcaffinity())   # as the number of workers, in place of detectCores()',
   },
   {
+    name: 'two Numba runs under OMP_NUM_THREADS=1',
+    ...on.POOLS,
+    script: `${ONE_THREAD}\ntwice 'python -m pools numba'`,
+    cause: 'default-threads',
+    fix: 'export NUMBA_NUM_THREADS=1',
+  },
+  {
+    name: 'Polars with POLARS_MAX_THREADS=16',
+    ...on.POOLS,
+    script: 'export POLARS_MAX_THREADS=16\npython -m pools polars',
+    cause: 'thread-variable',
+    fix: 'export POLARS_MAX_THREADS=2',
+  },
+  {
     name: 'eight Python threads',
     ...on.HASHES,
     script: 'python -m hashes threads 8',
@@ -251,6 +265,35 @@ const OVERSUBSCRIPTIONS = [
     script: 'seq 6 | xargs -P 6 -I{} python -m hashes threads 1',
     cause: 'worker-option',
     fix: '-P 2   # in place of -P 6',
+  },
+  {
+    name: 'xargs -P0',
+    ...on.HASHES,
+    seconds: 2,
+    script: 'seq 6 | xargs -P0 -I{} python -m hashes threads 1',
+    cause: 'worker-option',
+    fix: '-P2   # in place of -P0',
+  },
+  {
+    name: 'two runs of xz -T0',
+    ...on.READS,
+    script: `twice '${xz('-T0')}'`,
+    cause: 'thread-option',
+    fix: '-T1   # in place of -T0',
+  },
+  {
+    name: 'two runs of a new xz, which takes every CPU unasked',
+    ...on.NEW_PACKERS,
+    script: `twice '${xz('$OPTIONS')}'`,
+    cause: 'default-threads',
+    fix: "-T 1   # add it to the program's options",
+  },
+  {
+    name: 'zstd -T8',
+    ...on.NEW_PACKERS,
+    script: zstd('-T8'),
+    cause: 'thread-option',
+    fix: '-T2   # in place of -T8',
   },
   {
     name: 'xz -T8',

@@ -1,6 +1,8 @@
 /** The options and variables by which a program is told how many threads or workers to start. */
 import type { Program } from './program.ts';
 
+const UNLIMITED = ['0', 'auto'] as const;
+
 /** An option, a variable, or an option that a variable holds, as `XZ_OPT` does. */
 export interface Knob {
   /** Its spellings, the usual one first. One that ends in `=` takes its value in the same word. */
@@ -15,15 +17,17 @@ export interface Knob {
 /** A knob with its number, spelt as the user spelt it. It holds none of the user's own text. */
 export interface Setting {
   readonly knob: Knob;
-  /** The threads or workers that it makes: Infinity for an option with no number, as `make -j`. */
+  /** The threads or workers that it makes: Infinity for an option that sets no limit. */
   readonly size: number;
   /** What stands before the number. */
   readonly prefix: string;
+  /** How it says so, as in `xz -T0`. `make -j` has no word for it. */
+  readonly unlimited?: (typeof UNLIMITED)[number] | undefined;
 }
 
 export type Source = Pick<Program, 'arguments' | 'variables'>;
 
-/** Undefined where it is not set, or leaves the choice to the program, as 0 and `auto` do. */
+/** Undefined where it is not set, and for a variable that holds no number above 0. */
 export function settingOf(knob: Knob, source: Source): Setting | undefined {
   const { option, variable, besides = 0 } = knob;
   const held = variable === undefined ? undefined : (source.variables[variable] ?? '');
@@ -33,9 +37,11 @@ export function settingOf(knob: Knob, source: Source): Setting | undefined {
   if (!found) return undefined;
   // OpenMP takes a list, whose first number is for the outermost level.
   const digits = /^\s*(\d{1,5})\s*(,|$)/.exec(found.value ?? '')?.[1];
-  const hasNoNumber = option !== undefined && /^(-|$)/.test(found.value ?? '');
-  const size = hasNoNumber ? Infinity : Number(digits) + besides;
-  return size > 0 ? { knob, size, prefix: found.prefix } : undefined;
+  const size = Number(digits) + besides;
+  if (size > 0) return { knob, size, prefix: found.prefix };
+  const unlimited = UNLIMITED.find((word) => word === found.value);
+  const hasNoLimit = option && (unlimited !== undefined || /^(-|$)/.test(found.value ?? ''));
+  return hasNoLimit ? { knob, size: Infinity, prefix: found.prefix, unlimited } : undefined;
 }
 
 /** A knob that the user has not set, in its usual spelling. */
@@ -44,8 +50,8 @@ export function newSetting(knob: Knob, size: number): Setting {
   return { knob, size, prefix: spelling.endsWith('=') ? spelling : `${spelling} ` };
 }
 
-export function written({ knob, size, prefix }: Setting): string {
-  return size === Infinity ? prefix.trim() : `${prefix}${size - (knob.besides ?? 0)}`;
+export function written({ knob, size, prefix, unlimited }: Setting): string {
+  return `${prefix}${size === Infinity ? (unlimited ?? '') : size - (knob.besides ?? 0)}`.trim();
 }
 
 /** The last use of an option wins. */

@@ -61,6 +61,9 @@ const JVM_POOL = {
 const alsoIn = (name: string, ...knobs: Knob[]) =>
   knobs.flatMap((knob) => [knob, { ...knob, variable: name }]);
 const PIGZ = option('-p', '--processes');
+const PACKER = option('-T', '--threads');
+const NUMBA = variable('NUMBA_NUM_THREADS');
+const POLARS = variable('POLARS_MAX_THREADS');
 
 /** Programs come before the libraries that they may have mapped. */
 export const RUNTIMES: readonly Runtime[] = [
@@ -70,7 +73,13 @@ export const RUNTIMES: readonly Runtime[] = [
     command: /^gmx(_d)? (\S+ )?mdrun\b/,
     ranks: { knob: option('-ntmpi'), total: option('-nt') },
   },
-  { name: 'xz', command: /^xz /, threads: alsoIn('XZ_OPT', option('-T', '--threads')) },
+  {
+    name: 'xz',
+    command: /^xz /,
+    threads: alsoIn('XZ_OPT', PACKER),
+    unasked: { fills: 'mask', knob: PACKER },
+  },
+  { name: 'zstd', command: /^zstd /, threads: [PACKER, variable('ZSTD_NBTHREADS')] },
   { name: 'pigz', command: /^pigz /, threads: [PIGZ], unasked: { fills: 'node', knob: PIGZ } },
   { name: 'samtools', command: /^samtools /, threads: [option('-@', '--threads')] },
   {
@@ -116,6 +125,18 @@ export const RUNTIMES: readonly Runtime[] = [
     threads: [MKL, OMP],
     unasked: BY_OMP,
     call: 'torch.set_num_threads',
+  },
+  {
+    name: 'Numba',
+    library: /^(omppool|tbbpool|workqueue)\.cpython/,
+    threads: [NUMBA],
+    unasked: { fills: 'mask', knob: NUMBA },
+  },
+  {
+    name: 'Polars',
+    library: /^_?polars\w*\.abi3\./,
+    threads: [POLARS],
+    unasked: { fills: 'mask', knob: POLARS },
   },
   { name: 'MKL', library: /^libmkl_(rt|core)\./, threads: [MKL, OMP], unasked: BY_OMP },
   {
