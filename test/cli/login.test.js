@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { answersIn } from '../../src/cli/login/overlap.ts';
 import { METRICS } from '../../src/cli/prometheus/queries.ts';
 import { mergeSteps } from '../../src/jobs/model/steps.ts';
+import { fakeNode } from '../support/fake-node.js';
 import { ctl, execute, HOOK, startDaemon } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
 
@@ -99,12 +100,30 @@ test('an ended job comes from Prometheus, with its cause and a fix', async () =>
 });
 
 test("a login node's questions, however far each had got, push none of a job's steps out", () => {
-  const step = (name, task) => ({ name, tasks: task ? [{ name: task, threads: 1 }] : [] });
+  const step = (name, task) => ({
+    name,
+    tasks: task !== undefined ? [{ name: task, threads: 1 }] : [],
+  });
   let steps = mergeSteps([], [step('0', 'solver')]);
   for (let id = 1; id <= 20; id++) {
-    const task = [undefined, 'slurmstepd', 'env', 'affinity-hook'][id % 4];
+    const task = [undefined, '', 'env', 'affinity-hook'][id % 4];
     steps = mergeSteps(steps, [step('batch', 'bash'), step(String(id), task)]);
   }
   steps = mergeSteps(steps, [step('batch', 'bash'), step('21', 'affinity-hook')]);
   expect(steps.map(({ name }) => name)).toEqual(['0', 'batch']);
 });
+
+test.each(['slurmstepd', 'env', 'affinity-hook'])(
+  'a step that only asks leaves no row in its job, when an audit saw it as %s',
+  async (name) => {
+    const node = await fakeNode();
+    node.spawnTask({ step: 'batch', name: 'bash' });
+    for (const [step, program] of ['solver', name].entries()) {
+      const { stepPath } = node.spawnTask({ step, name: program });
+      await node.pass(3);
+      node.kernel.removeCgroup(stepPath);
+      await node.pass(3);
+    }
+    expect((await node.job()).steps.map((step) => step.name).sort()).toEqual(['0', 'batch']);
+  },
+);

@@ -90,7 +90,8 @@ export function mergeSteps(earlier: readonly StepReport[], later: readonly StepR
  * before or after that, such a step is like any that tells nothing.
  */
 function isQuestion(tasks: readonly TaskReport[], isRunning: boolean): boolean {
-  const names = isRunning ? [HOOK_NAME] : [HOOK_NAME, 'env', 'slurmstepd'];
+  // A task has no name before its exec.
+  const names = isRunning ? [HOOK_NAME] : [HOOK_NAME, 'env', ''];
   const isOurs = (task: TaskReport) => names.includes(task.name) && !hasCalled(task);
   return tasks.length > 0 ? tasks.every(isOurs) : !isRunning;
 }
