@@ -195,3 +195,10 @@ describe.runIf(B).each([
       );
   });
 });
+
+test('a process that ends while /proc is listed takes no other out of the list', async () => {
+  const churn = 'echo; while :; do for _ in 1 2 3 4 5 6 7 8; do true & done; wait; done';
+  await once(start('sh', ['-c', churn]).stdout, 'data');
+  const lists = Array.from({ length: 5000 }, () => LINUX.subfolders('/proc'));
+  expect(lists.filter((names) => !names.includes(String(process.pid)))).toHaveLength(0);
+});

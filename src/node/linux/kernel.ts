@@ -1,10 +1,10 @@
-import { opendirSync, readlinkSync, statSync } from 'node:fs';
+import { opendirSync, readlinkSync, statSync, type Dir, type Dirent } from 'node:fs';
 import { getSystemErrorName } from 'node:util';
 import { IdSet } from '../ids/id-set.ts';
 import type { CpuSet } from '../ids/ids.ts';
 import { addon } from './addon.ts';
 import { SYSTEM_CLOCK, type Clock } from '../../base/clock.ts';
-import { MAX_FILE_BYTES, unlessGone } from '../../base/files.ts';
+import { isGone, MAX_FILE_BYTES, unlessGone } from '../../base/files.ts';
 import { Semaphore } from '../../base/semaphore.ts';
 import { FolderWatches } from './folder-watches.ts';
 
@@ -93,11 +93,22 @@ function listFolders(folder: string, max: number): string[] {
   const entries = opendirSync(folder, { bufferSize: 256 });
   try {
     const names: string[] = [];
-    for (let entry; names.length < max && (entry = entries.readSync());) {
+    for (let entry; names.length < max && (entry = nextEntry(entries));) {
       if (entry.isDirectory()) names.push(entry.name);
     }
     return names;
   } finally {
     entries.closeSync();
+  }
+}
+
+/** /proc gives no type for a process or thread that is ending, so Node looks it up, and fails. */
+function nextEntry(entries: Dir): Dirent | null {
+  for (;;) {
+    try {
+      return entries.readSync();
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).syscall !== 'lstat' || !isGone(error)) throw error;
+    }
   }
 }
