@@ -180,12 +180,17 @@ describe('the keyword', () => {
     expect(cpus(others)).toEqual(['4-7', '4-7']);
   });
 
-  test('binds a rank that was first seen between its fork and its exec', async () => {
+  test.each([
+    [0.3, 1.7],
+    [1.5, 2],
+    [2.5, 2],
+    [5, 2.5],
+  ])('binds a rank that execs %s s after its fork, within %s s', async (late, patience) => {
     const { launcher, kernel, node, cpus } = await job({ env: ASKED });
     const pid = kernel.spawn({ parent: launcher().pid });
-    await node.pass(0.3);
+    await node.pass(late);
     Object.assign(kernel.process(pid).env, { LOCAL_RANK: '1', LOCAL_WORLD_SIZE: '2' });
-    await node.pass(1.7);
+    await node.pass(patience);
     expect(cpus([pid])).toEqual(['4-7']);
   });
 

@@ -11,8 +11,11 @@ import type { ScriptRequests } from '../../jobs/state/script-requests.ts';
 import { unlessProblem } from '../../base/problem.ts';
 import type { FoundRanks } from '../../jobs/state/found-ranks.ts';
 
-/** A process may be seen between its fork and its exec, or be a script that sets the variables. */
-const LOOK_AGAIN_MS = [400, 5000];
+/**
+ * A process may be seen between its fork and its exec, or be a script that sets the variables. The
+ * waits double, so that a rank which is a little late is found only a little later.
+ */
+const LOOK_AGAIN_MS = [400, 800, 1600, 3200];
 
 /** A process in a job that its launcher started as a rank. Its number has not been checked. */
 export interface FoundRank extends ProcessId {
