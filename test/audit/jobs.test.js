@@ -9,6 +9,7 @@ import { findPile } from '../../src/jobs/model/pile.ts';
 import { parseSettings } from '../../src/node/slurm/conf-syntax.ts';
 import { sharesCores } from '../../src/node/slurm/site-facts.ts';
 import { SlurmVersion } from '../../src/node/slurm/version.ts';
+import { SlurmVersion } from '../../src/node/slurm/version.ts';
 import { ids, machine, numaFiles } from '../support/machines.js';
 
 describe('pile-up', () => {
@@ -145,9 +146,12 @@ test.each([
   ['PartitionName=p Nodes=ALL', false],
   ['PartitionName=p Nodes=n[1-2] OverSubscribe=FORCE:2', true],
   ['PartitionName=p Nodes=n[1-2] OverSubscribe=FORCE:1', false],
+  ['PartitionName=p Nodes=n[1-2] OverSubscribe=FORCE:2 Exclusive=NODE', false],
   ['PartitionName=p Nodes=other OverSubscribe=YES', false],
   ['PreemptMode=SUSPEND,GANG', true],
   ['SelectTypeParameters=CR_CPU_Memory', true],
 ])('%s shares cores on purpose: %s', (line, shares) => {
-  expect(sharesCores([{ settings: parseSettings(line) }], 'n1')).toBe(shares);
+  expect(sharesCores([{ settings: parseSettings(line) }], 'n1', SlurmVersion.parse('26.05'))).toBe(
+    shares,
+  );
 });

@@ -186,10 +186,11 @@ describe('what a job holds', () => {
   });
 
   test.each([
-    ['24.11', 2],
-    ['26.05', 16],
-  ])('under Slurm %s, ExclusiveTopo gives a job of two tasks %i CPUs', async (version, cpus) => {
-    const site = await oneNode(DEFAULT, undefined, 'ExclusiveTopo=YES', { version });
+    ['24.11', 'ExclusiveTopo=YES', 2],
+    ['26.05', 'ExclusiveTopo=YES', 16],
+    ['26.05', 'ExclusiveTopo=true', 16],
+  ])('under Slurm %s, %s gives a job of two tasks %i CPUs', async (version, setting, cpus) => {
+    const site = await oneNode(DEFAULT, undefined, setting, { version });
     expect(site.fit('-n2')).toMatchObject({ cpus });
   });
 

@@ -4,21 +4,13 @@ import { wordsOf, type ConfLine } from '../../node/slurm/conf-syntax.ts';
 import { numberIn } from '../../node/slurm/node-resources.ts';
 import type { Partition } from '../../node/slurm/partitions.ts';
 import { parseMinutes } from '../../node/slurm/sbatch-values.ts';
-import { isYes } from '../../node/slurm/site-facts.ts';
+import { exclusiveSetting, isYes } from '../../node/slurm/site-facts.ts';
 import { lineSetting, setting } from '../../node/slurm/slurm-conf.ts';
 import type { SlurmVersion } from '../../node/slurm/version.ts';
 
 /** What `OverSubscribe=FORCE` and `YES` mean without a count. */
 const USUAL_SHARES = 4;
 const RESTRICTIONS = ['AllowGroups', 'AllowAccounts', 'AllowQos', 'AllocNodes'];
-/** A partition's settings that give whole nodes, and from which release. */
-const EXCLUSIVE: readonly (readonly [key: string, value: string, since?: string])[] = [
-  ['Exclusive', 'NODE'],
-  ['Exclusive', 'TOPO'],
-  ['ExclusiveTopo', 'YES', '26.05'],
-  ['OverSubscribe', 'EXCLUSIVE'],
-  ['Shared', 'EXCLUSIVE'],
-];
 
 /** A default or a limit, with the key and the line that set it. */
 export interface MemorySetting {
@@ -86,10 +78,7 @@ export function policyOf(
     (word) => /^cr_(cpu|core|socket|memory)(_memory)?$/.exec(word.toLowerCase())?.[0] ?? [],
   );
   const [unit = plugin === 'linear' ? 'cr_cpu' : 'cr_core_memory'] = units;
-  const exclusive = EXCLUSIVE.find(
-    ([key, value, since]) =>
-      own(key)?.toUpperCase() === value && (!since || version.atLeast(since)),
-  );
+  const exclusive = partition && exclusiveSetting(partition.line, version);
   const sharing = exclusive ? '' : (own('OverSubscribe') ?? own('Shared') ?? '');
   const [, mode = '', shares = USUAL_SHARES] = /^(force|yes)(?::(\d+))?$/i.exec(sharing) ?? [];
   const willing = unit === 'cr_memory' ? Infinity : mode ? Number(shares) : 1;
@@ -104,8 +93,7 @@ export function policyOf(
     isKnown: lines !== undefined,
     plugin,
     unit: (['core', 'socket'] as const).find((name) => unit.includes(name)) ?? 'cpu',
-    exclusiveBy:
-      plugin === 'linear' ? 'SelectType=select/linear' : exclusive?.slice(0, 2).join('='),
+    exclusiveBy: plugin === 'linear' ? 'SelectType=select/linear' : exclusive,
     jobsPerCpu: /^yes$/i.test(mode) && willing < Infinity ? 1 : willing,
     willingJobsPerCpu: willing,
     countsMemory: unit.endsWith('memory'),

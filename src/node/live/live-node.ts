@@ -189,7 +189,7 @@ export class LiveNode {
       hasTaskEpilog: scriptsOfKind(wiring?.scripts ?? [], TASK_EPILOG, slurm.version).running.some(
         (script) => script.callsHook,
       ),
-      sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName),
+      sharesCores: sharesCores(slurm.files.slurm?.lines ?? [], slurm.nodeName, slurm.version),
     };
     try {
       return wiring && error === undefined

@@ -4,16 +4,43 @@ import { quote } from '../../base/text.ts';
 import { wordsOf, type ConfLine } from './conf-syntax.ts';
 import { Hostlist } from './hostlist.ts';
 import { lineSetting, records, setting, type SlurmFiles } from './slurm-conf.ts';
+import type { SlurmVersion } from './version.ts';
+
+const EXCLUSIVE = [
+  ['Exclusive', 'NODE'],
+  ['Exclusive', 'TOPO'],
+  ['OverSubscribe', 'EXCLUSIVE'],
+  ['Shared', 'EXCLUSIVE'],
+] as const;
+
+/** The setting by which a partition gives whole nodes. It overrides one that would share them. */
+export function exclusiveSetting(
+  { settings }: ConfLine,
+  version: SlurmVersion,
+): string | undefined {
+  if (version.atLeast('26.05') && isYes(settings.get('exclusivetopo'))) return 'ExclusiveTopo=YES';
+  return EXCLUSIVE.find(
+    ([key, value]) => settings.get(key.toLowerCase())?.toUpperCase() === value,
+  )?.join('=');
+}
 
 /** Whether two jobs may hold the same core of this node on purpose. */
-export function sharesCores(lines: readonly ConfLine[], node: string | undefined): boolean {
+export function sharesCores(
+  lines: readonly ConfLine[],
+  node: string | undefined,
+  version: SlurmVersion,
+): boolean {
   const says = (value: string | undefined, pattern: RegExp) => pattern.test(value ?? '');
   const byThread = /cr_cpu|cr_memory/i;
   const inTurns = /gang|suspend/i;
-  const partitionShares = ({ settings }: ConfLine) =>
-    mayHold(lines, settings.get('nodes') ?? '', node) &&
-    (says(settings.get('oversubscribe') ?? settings.get('shared'), /^(yes|force)(?!:1$)/i) ||
-      says(settings.get('preemptmode'), inTurns));
+  const oversubscribes = (line: ConfLine) =>
+    says(
+      line.settings.get('oversubscribe') ?? line.settings.get('shared'),
+      /^(yes|force)(?!:1$)/i,
+    ) && !exclusiveSetting(line, version);
+  const partitionShares = (line: ConfLine) =>
+    mayHold(lines, line.settings.get('nodes') ?? '', node) &&
+    (oversubscribes(line) || says(line.settings.get('preemptmode'), inTurns));
   return (
     says(setting(lines, 'SelectTypeParameters'), byThread) ||
     says(setting(lines, 'PreemptMode'), inTurns) ||
