@@ -18,10 +18,10 @@ import type { Terms } from './advice/request.ts';
 import type { Config } from '../settings/config.ts';
 import { bookGpus } from './account/gpus.ts';
 import { examine, pendingIn, talliesFrom, type Tallies } from './findings/examine.ts';
-import { pileIn } from './findings/pile-up.ts';
 import type { AccountEvidence, Evidence } from './sample/evidence.ts';
 import { startOf, type NodeTimes } from './sample/meter.ts';
 import { overlapsOf } from './sample/overlaps.ts';
+import { followPile, type SeenPile } from './sample/piles.ts';
 import { Sampler, type Occasion } from './sample/sampler.ts';
 import { addPhase } from '../jobs/model/timeline.ts';
 import { phaseOf } from './account/phase.ts';
@@ -29,8 +29,6 @@ import { Outsiders, type Outsider } from './sample/outsiders.ts';
 
 /** A job that ends takes its counters with it, so a young one's are read this often. */
 export const YOUNG = { seconds: 20, everySeconds: 0.25 };
-/** A step that starts, such as one that asks for a respread, may hide a pile for this many audits. */
-const PILE_HIDES_FOR = 4;
 
 interface Parts {
   readonly kernel: Kernel;
@@ -51,8 +49,7 @@ interface Parts {
 interface Watch {
   readonly sampler: Sampler;
   tallies: Tallies;
-  /** The last that was seen, and when. */
-  pile?: (Pile & { readonly at: number }) | undefined;
+  pile?: SeenPile | undefined;
 }
 
 /** One audit: a snapshot, and then for each run its evidence, its account and its findings. */
@@ -158,10 +155,7 @@ export class Auditor {
 
   /** The run's threads that are piled up, for however short a time. */
   pileOf(live: LiveRun): Pile | undefined {
-    const { pile, sampler } = this.#watches.get(live) ?? {};
-    const since = this.#uptime() - PILE_HIDES_FOR * this.parts.settings().interval;
-    const isRunning = pile?.threads.some(({ tid }) => sampler?.threads?.demand.get(tid));
-    return isRunning && pile && pile.at > since ? pile : undefined;
+    return this.#watches.get(live)?.pile;
   }
 
   /** For a pile that has just been spread. */
@@ -186,11 +180,13 @@ export class Auditor {
     const { count, obstacles, isSettled } = await this.parts.hold(node, job);
     live.run = { ...live.run, repairs: (live.run.repairs ?? 0) + count };
     const threads = await sampler.sampleThreads(node, job, at);
-    const pile = pileIn({ node, job, threads });
-    if (pile) watch.pile = { ...pile, at };
+    watch.pile = followPile(watch.pile, node.topology, job, threads);
+    const isPiled = watch.pile?.hiddenFor === 0;
     const evidence = {
-      ...this.#book(node, live, watch, { threads, outsiders, isPiled: pile !== undefined }),
+      ...this.#book(node, live, watch, { threads, outsiders, isPiled }),
       threads,
+      // A hidden pile keeps its finding, but never raises one.
+      pile: isPiled || live.holding.some(({ code }) => code === 'pile-up') ? watch.pile : undefined,
       obstacles,
       memory: sampler.memory.sample(node.topology, job, threads.seconds, all.length),
       overlaps: overlapsOf(live, all),

@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
 import { systemError } from '../support/fake-kernel.js';
 import { BOB, fakeNode, ROOT } from '../support/fake-node.js';
+import { ids } from '../support/machines.js';
 
 describe('repair', () => {
   test('puts strays back, and leaves a thread that narrowed itself', async () => {
@@ -168,7 +169,7 @@ describe('respread', () => {
     const { node, spread, masks } = await piledUp({ spec: 'map_cpu:0', jobCpus: '0-1' });
     const { pid } = node.spawnTask(BUSY_ON_1);
     await node.pass(4);
-    expect(node.codes()).toEqual([]);
+    expect(node.codes()).toEqual(['pile-up']);
     node.kernel.exit(pid);
     await spread();
     expect(masks()).toEqual(['0', '1']);
@@ -176,12 +177,19 @@ describe('respread', () => {
 
   test.each([
     ['has ended', 4, ({ node, workers }) => workers.forEach((pid) => node.kernel.exit(pid))],
+    [
+      'its owner has spread',
+      4,
+      ({ node, workers }) =>
+        workers.forEach((pid, cpu) => node.kernel.setAffinity(pid, ids(`${cpu}`))),
+    ],
     ['has had no idle core for long', 12, ({ node }) => node.spawnTask(BUSY_ON_1)],
   ])('finds no pile-up that %s', async (_, seconds, end) => {
-    const job = await piledUp({ spec: 'map_cpu:0', jobCpus: '0-1' });
+    const job = await piledUp({ spec: 'observe,map_cpu:0', jobCpus: '0-1' });
     end(job);
     await job.node.pass(seconds);
     await expect(job.spread()).rejects.toThrow('no pile-up');
+    expect(job.node.codes()).not.toContain('pile-up');
   });
 
   test('keeps processes by their memory', async () => {

@@ -1,9 +1,8 @@
 import { named } from '../../base/text.ts';
-import { allocatedCpus, rowsOf, tasksOf, type ObservedTask } from '../../jobs/model/observed.ts';
-import { canSpread, findPile, type Pile } from '../../jobs/model/pile.ts';
+import { rowsOf, type ObservedTask } from '../../jobs/model/observed.ts';
+import { canSpread, type Pile } from '../../jobs/model/pile.ts';
 import { IdSet, MAX_ID } from '../../node/ids/id-set.ts';
 import { adviseOnPile } from '../advice/pile-up.ts';
-import type { Evidence } from '../sample/evidence.ts';
 import type { Detector } from './detector.ts';
 import { whoAndWhen, workersWith } from './workers.ts';
 
@@ -11,8 +10,7 @@ export const pileUp: Detector<Pile> = {
   code: 'pile-up',
   after: (settings) => settings.pile_up_after,
 
-  detect(evidence) {
-    const [facts, { holding, booking, threads }] = [pileIn(evidence), evidence];
+  detect({ pile: facts, holding, booking, threads }) {
     if (!facts) return [];
     // A run outside Slurm has no account, but its threads still tell how long they waited.
     const waited = Math.min(threads.waiting?.seconds ?? 0, facts.idle.size * threads.seconds);
@@ -48,16 +46,6 @@ export const pileUp: Detector<Pile> = {
     };
   },
 };
-
-export function pileIn({
-  node,
-  job,
-  threads,
-}: Pick<Evidence, 'node' | 'job' | 'threads'>): Pile | undefined {
-  // Where the allocation is unknown, the CPUs that its tasks were bound to are surely the job's.
-  const cpus = allocatedCpus(job) ?? IdSet.union(tasksOf(job).flatMap((t) => t.intent?.cpus ?? []));
-  return findPile(node.topology, job, cpus, threads.demand);
-}
 
 function ranksIn({ threads }: Pile): IdSet<number> {
   const piled = new Set(threads.map(({ tid }) => tid));

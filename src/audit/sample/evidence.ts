@@ -1,4 +1,5 @@
 import type { Obstacle, ObservedJob } from '../../jobs/model/observed.ts';
+import type { Pile } from '../../jobs/model/pile.ts';
 import type { Run } from '../../jobs/model/run.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import type { NodeView } from '../../node/live/live-node.ts';
@@ -42,6 +43,7 @@ export interface AccountEvidence {
 /** What an audit knows that has sampled the job's threads. */
 export interface Evidence extends AccountEvidence {
   readonly threads: ThreadSample;
+  readonly pile: Pile | undefined;
   /** Why a task is not held in place, by its pid. */
   readonly obstacles: ReadonlyMap<number, Obstacle>;
   readonly memory: readonly MemoryMap[];

@@ -3,7 +3,7 @@ import { sum } from '../../base/collections.ts';
 import { IdSet } from '../../node/ids/id-set.ts';
 import type { CpuSet } from '../../node/ids/ids.ts';
 import { coresWithin, localMemory, type Topology } from '../../node/topology/topology.ts';
-import { allocatedCpus } from './observed.ts';
+import { allocatedCpus, tasksOf } from './observed.ts';
 import type { ObservedJob, ObservedStep, ObservedTask } from './observed.ts';
 
 /** A thread is busy if it runs, or waits for a CPU, this much of the time. */
@@ -61,6 +61,19 @@ export function findPile(
   }
   if (idle.length === 0) return undefined;
   return { threads: [...piled], cpus, idle: IdSet.union(idle) };
+}
+
+/** Whether its threads still want more than the CPUs that they had, whatever the others now do. */
+export function isStillCrowded(
+  { threads, cpus }: Pile,
+  job: ObservedJob,
+  demand: ReadonlyMap<number, number>,
+): boolean {
+  const inside = tasksOf(job).flatMap(({ groups }) =>
+    groups.flatMap((group) => (cpus.contains(group.cpus) ? group.tids : [])),
+  );
+  const piled = new Set(threads.map(({ tid }) => tid));
+  return sum(inside.map((tid) => (piled.has(tid) && demand.get(tid)) || 0)) >= cpus.size + EXCESS;
 }
 
 /** Tasks of one step, a busy thread each, exactly where they were put: someone asked for that. */
