@@ -19,7 +19,7 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     const launcher = `srun --jobid=${id} -n1 -c8 --cpu-bind=mask_cpu:0x11 mpirun.mpich -launcher fork -n 4 mpi-spin`;
     await guest.start(launcher, 4);
     const seconds = await guest.run(`
-      until curl -s --unix-socket /run/affinityd/api.sock localhost/v1/findings | grep -q pile-up || ((SECONDS > 60)); do sleep 0.5; done
+      until curl -s --unix-socket /run/affinityd/api.sock localhost/v1/findings | grep -q 'threads of ranks 0-3' || ((SECONDS > 60)); do sleep 0.5; done
       echo $SECONDS`);
     expect(Number(seconds)).toBeLessThanOrEqual(15);
     expect((await guest.job(id)).findings).toMatchObject([
