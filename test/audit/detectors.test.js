@@ -85,6 +85,25 @@ describe('memory-remote', () => {
   });
 });
 
+test('a job that keeps starting processes still has its memory and its new tasks read', async () => {
+  const node = await fakeNode();
+  const { kernel } = node;
+  kernel.before = (call, path) =>
+    call === 'readInBackground' &&
+    path.endsWith('/environ') &&
+    new Promise((resolve) => kernel.clock.after(300, resolve));
+  const { pid } = node.spawnTask({ jobCpus: '0-1', name: 'solver', ...slurmBound('0') });
+  for (let second = 0; second < 20; second++) {
+    if (second === 5) {
+      Object.assign(kernel.process(pid), REMOTE);
+      node.spawnTask({ step: 1, jobCpus: '0-1', ...slurmBound('1'), cpus: '0' });
+    }
+    kernel.spawn({ parent: pid });
+    await node.pass(1);
+  }
+  expect(node.codes().sort()).toEqual(['drift', 'memory-remote']);
+});
+
 describe('job-overlap', () => {
   test.each([
     ['frozen', (node, task) => node.kernel.freeze(`${task.stepPath}/user`)],

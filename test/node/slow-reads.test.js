@@ -62,11 +62,12 @@ test('a memory map that is too long gives no picture, and its user waits for it'
   const kernel = new FakeKernel();
   const pid = kernel.spawn({ numaMaps: '7f00 default anon=1 N0=1\n'.repeat(100_000) });
   const reads = new SlowReads(kernel);
-  const answer = reads.read(1000, pid, 'numa_maps');
+  let answer;
+  void reads.read(1000, pid, 'numa_maps').then((text) => (answer = text));
   await kernel.clock.advance(200);
-  expect(reads.isFree(1000)).toBe(false);
+  expect(answer).toBeUndefined();
   await kernel.clock.advance(100);
-  expect([await answer, reads.isFree(1000)]).toEqual(['', true]);
+  expect(answer).toBe('');
 });
 
 test('long lists of threads and children are cut short, and name nobody else', () => {
@@ -84,4 +85,17 @@ test('a process with too many ancestors is refused', () => {
   const kernel = new FakeKernel();
   const last = range(600).reduce((parent) => kernel.spawn({ parent }), 1);
   expect(() => [...lineOf(kernel, last)]).toThrow('may have 512 ancestors');
+});
+
+test('a user is stuck only once a read has taken a second', async () => {
+  const kernel = new FakeKernel();
+  kernel.before = () => new Promise((resolve) => kernel.clock.after(1500, resolve));
+  const reads = new SlowReads(kernel);
+  void reads.read(1000, kernel.spawn(), 'cmdline');
+  const seen = [];
+  for (const ms of [900, 200, 500]) {
+    await kernel.clock.advance(ms);
+    seen.push(reads.isStuck(1000));
+  }
+  expect(seen).toEqual([false, true, false]);
 });

@@ -63,7 +63,8 @@ export class MemoryMaps {
     const { clock } = this.kernel;
     const [start, seen] = [clock.now(), new Set<number>()];
     this.#restUntil = Infinity;
-    for (let left = looks; left > 0 && clock.now() - start < LOOK_MS / jobs; left--) {
+    const hasTime = () => seen.size === 0 || clock.now() - start < LOOK_MS / jobs;
+    for (let left = looks; left > 0 && hasTime(); left--) {
       const candidate = this.#queue.shift();
       if (!candidate) break;
       // A map that cannot be read now is tried again in the next round.
@@ -80,7 +81,7 @@ export class MemoryMaps {
     const groups = place.task.groups.filter(({ tids }) => tids.some((one) => threads.has(one)));
     const cpus = cpusOfGroups(groups);
     if (cpus.isEmpty || isEverywhere(topology, cpus)) this.#maps.delete(pid);
-    else if (this.slowReads.isFree(uid)) {
+    else if (!this.slowReads.isStuck(uid)) {
       seen.add(pid);
       const mebibytes = parseNumaMaps(await this.slowReads.read(uid, pid, 'numa_maps'));
       const use = await readMemoryUse(this.kernel, localMemory(topology, cpus));

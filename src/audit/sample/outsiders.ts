@@ -105,7 +105,7 @@ export class Outsiders {
     isUnderSlurm: boolean,
   ): Outsider['kind'] {
     if (parent === KTHREADD) return /^(ksoftirqd|irq)\//.test(name) ? 'interrupts' : 'kernel';
-    if (!this.#escaped.has(pid) && this.slowReads.isFree(uid)) {
+    if (!this.#escaped.has(pid) && !this.slowReads.isStuck(uid)) {
       this.#escaped.set(pid, false);
       // The process can make this wait for ever, so the answer is for the next search.
       void this.slowReads.variables(uid, pid).then(

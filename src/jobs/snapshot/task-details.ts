@@ -75,7 +75,7 @@ export class TaskDetails {
     await Promise.all(
       [...groupBy(due, ([, entry]) => entry.details.uid)].map(async ([uid, entries]) => {
         for (const [pid, entry] of entries) {
-          if (entry.dueAt > now || !this.slowReads.isFree(uid)) continue;
+          if (entry.dueAt > now || this.slowReads.isStuck(uid)) continue;
           // It is tried again at its next turn, and the others go on.
           await this.#read(uid, pid, entry).catch(() => undefined);
         }
@@ -85,8 +85,10 @@ export class TaskDetails {
   }
 
   async #read(user: number, pid: number, entry: Entry): Promise<void> {
-    const variables = await this.slowReads.variables(user, pid);
-    entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
+    entry.dueAt = Infinity;
+    const variables = await this.slowReads.variables(user, pid).finally(() => {
+      entry.dueAt = this.kernel.clock.now() + (REREAD_AFTER_MS[++entry.readings] ?? Infinity);
+    });
     const { name, uid } = readStatus(this.kernel, pid) ?? entry.details;
     const stat = variables?.SLURM_PTY_PORT && this.kernel.read(`/proc/${pid}/stat`);
     // A job that was submitted from a shell under srun inherits that variable, but not the terminal.

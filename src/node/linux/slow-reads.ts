@@ -9,6 +9,7 @@ import type { Kernel } from './kernel.ts';
 
 const MAX_WAITING = 4096;
 const PATIENCE_MS = 10_000;
+const STUCK_MS = 1000;
 const MAX_BYTES = { cmdline: 2 ** 16, environ: 2 ** 20, maps: 2 ** 20, numa_maps: 2 ** 21 };
 /** The list of 56 MIG instances fits. A long variable has the 128 KiB that exec allows. */
 const MAX_VALUE = 2560;
@@ -17,17 +18,25 @@ const MAX_LONG_VALUE = 2 ** 17;
 const BYTES_PER_MS = 2 ** 13;
 const FREE_BYTES = 2 ** 16;
 
+interface Queue {
+  readonly serial: Serial;
+  waiting: number;
+  /** When the read that it is at began. */
+  since: number;
+}
+
 /**
  * Reads of a process's environment, arguments or memory map. It can make them large, and can hold
  * their lock for ever, so each user gets one at a time and holds up only their own.
  */
 export class SlowReads {
-  readonly #users = new Map<number, { readonly serial: Serial; waiting: number }>();
+  readonly #users = new Map<number, Queue>();
 
   constructor(private readonly kernel: Kernel) {}
 
-  isFree(uid: number): boolean {
-    return !this.#users.has(uid);
+  /** Whether one of the user's processes holds up the reading of all of them. */
+  isStuck(uid: number): boolean {
+    return this.kernel.clock.now() - (this.#users.get(uid)?.since ?? Infinity) >= STUCK_MS;
   }
 
   /** The start of the file. Empty where the process is gone, closed to us, or does not answer. */
@@ -49,9 +58,10 @@ export class SlowReads {
 
   async #inTurn(uid: number, read: () => Promise<string[] | undefined>) {
     const { clock } = this.kernel;
-    const user = this.#users.get(uid) ?? { serial: new Serial(), waiting: 0 };
+    const user = this.#users.get(uid) ?? { serial: new Serial(), waiting: 0, since: clock.now() };
     const giveUpAt = clock.now() + PATIENCE_MS;
     const readAndRest = async () => {
+      user.since = clock.now();
       const texts = clock.now() < giveUpAt ? await read() : undefined;
       const bytes = sum(texts?.map(({ length }) => length) ?? []);
       if (bytes > FREE_BYTES) {
