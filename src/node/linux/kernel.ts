@@ -90,7 +90,8 @@ export const LINUX: Kernel = {
 };
 
 function listFolders(folder: string, max: number): string[] {
-  const entries = opendirSync(folder, { bufferSize: 256 });
+  // An entry that fails would take the rest of Node's buffer with it.
+  const entries = opendirSync(folder, { bufferSize: 1 });
   try {
     const names: string[] = [];
     for (let entry; names.length < max && (entry = nextEntry(entries));) {
