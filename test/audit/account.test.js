@@ -237,6 +237,16 @@ test("an outsider on another of the job's CPUs does not excuse a pile-up", async
   });
 });
 
+test('the last moments of a pile-up are stranded too, though its threads are gone', async () => {
+  const node = await fakeNode();
+  const act = actor(node, 1, 0);
+  act('piled');
+  await node.pass(41.7);
+  act('asleep');
+  await node.pass(6);
+  expect((await ended(node)).usage.strandedCpuSeconds).toBeCloseTo(41.7, 0);
+});
+
 test('suspended time is not held', async () => {
   const node = await fakeNode();
   const { pid, stepPath } = node.spawnTask(BATCH);

@@ -60,6 +60,8 @@ export class Sampler {
   readonly #programs: Programs;
   /** What the samples since the last booking have found. */
   #waiting = NO_WAITING;
+  /** For each second that it ran, where the last booking was of a pile-up. */
+  #pileWaited = 0;
   #isInteractive = false;
   #sampledAt = -Infinity;
   #settlesAt: number;
@@ -133,8 +135,8 @@ export class Sampler {
   ): Booking | undefined {
     const [{ latest }, { holding }] = [this.meter, this];
     if (!latest || !holding || latest.at <= from.at || threads?.seconds === 0) return undefined;
-    const busyCpus =
-      ((latest.usedCpuSeconds ?? 0) - (from.usedCpuSeconds ?? 0)) / (latest.at - from.at);
+    const used = (latest.usedCpuSeconds ?? 0) - (from.usedCpuSeconds ?? 0);
+    const busyCpus = used / (latest.at - from.at);
     const usual = (this.#usualBusyCpus ??= busyCpus);
     if (Math.abs(busyCpus - usual) >= Math.max(CHANGE_IN_CPUS, CHANGE_IN_SHARE * usual)) {
       this.#usualBusyCpus = busyCpus;
@@ -144,11 +146,15 @@ export class Sampler {
     const seen = outsiders && sum(outsiders.map(({ ownCpus }) => ownCpus)) * (latest.at - from.at);
     const outsidersSeconds = this.meter.mayHaveMissed ? (seen ?? 'unknown') : undefined;
     this.meter.mayHaveMissed = false;
+    // Threads that end take their counts with them. Those of a pile went on waiting as they had.
+    const unseen = isPiled ? 0 : Math.max(0, used - (threads?.ranSeconds ?? 0));
+    const waited = this.#waiting.seconds + this.#pileWaited * unseen;
+    this.#pileWaited = isPiled && used > 0 ? waited / used : 0;
     const booking = book({
       from,
       to: { ...latest, waitedSeconds: this.#threads.counted },
       holding: withGpusInUse(holding, busyCpus, gpuUse),
-      waiting: this.threads?.waiting && this.#waiting,
+      waiting: this.threads?.waiting && { ...this.#waiting, seconds: waited },
       outsidersSeconds,
       isPiled,
       isInteractive: this.#isInteractive,

@@ -16,6 +16,8 @@ export interface ThreadSample {
   readonly seconds: number;
   /** For each thread, the part of that time that it ran or waited to run. */
   readonly demand: ReadonlyMap<number, number>;
+  /** How long those ran that are still there. */
+  readonly ranSeconds: number;
   /** Undefined where the kernel does not count it. */
   readonly waiting: Waiting | undefined;
 }
@@ -60,10 +62,13 @@ export class ThreadSampler {
       newcomers.filter((tid) => states.get(tid)?.isRunnable).slice(0, ended.length),
     );
     const [demand, waits] = [new Map<number, number>(), [0]];
+    let ranSeconds = 0;
     for (const [tid, now] of times) {
       const then = before?.get(tid) ?? { ran: 0, waited: 0 };
       const waited = Math.max(0, now.waited - then.waited);
-      const wanted = Math.max(0, now.ran - then.ran) + waited;
+      const ran = Math.max(0, now.ran - then.ran);
+      const wanted = ran + waited;
+      ranSeconds += ran;
       demand.set(tid, successors.has(tid) ? 1 : Math.min(1, wanted / seconds));
       waits.push(successors.has(tid) && wanted > 0 ? (seconds * waited) / wanted : waited);
     }
@@ -77,7 +82,7 @@ export class ThreadSampler {
     this.counted = sum([...times.values()].map(({ waited }) => waited));
     // The first sample has only the threads' whole lives to go by.
     const news = before ? seconds : Math.max(at - this.countedAt, 0.01);
-    return { seconds: news, demand, waiting: isCounted ? waiting : undefined };
+    return { seconds: news, demand, ranSeconds, waiting: isCounted ? waiting : undefined };
   }
 
   /** The busiest first. */
