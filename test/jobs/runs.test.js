@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/base/collections.ts';
+import { addFindings } from '../../src/jobs/model/kept-findings.ts';
 import { ALICE, fakeNode, ROOT } from '../support/fake-node.js';
 
 /** A job that drifts for a while, and then no longer does. */
@@ -111,4 +112,19 @@ test('a question changes nothing', async () => {
     steps: [{ tasks: [{ intended: '4' }] }],
   });
   expect([files(), node.kernel.cpusOf(pid), node.services.runs.live]).toEqual([before, '1', []]);
+});
+
+test('a traced finding keeps its words, unless more becomes known of the same cause', () => {
+  const pile = (message, details, cause = 'launcher-confined') => [
+    { code: 'pile-up', severity: 'error', program: 'solver', cause, message, details },
+  ];
+  const told = (...later) =>
+    addFindings(addFindings({}, pile('first', { threads: 4 })), pile(...later));
+  expect(
+    [
+      told('fewer', { threads: 2 }),
+      told('of ranks', { threads: 4, ranks: '0-3' }),
+      told('other', { threads: 4, ranks: '0-3' }, 'unknown'),
+    ].map(({ findings }) => findings[0].message),
+  ).toEqual(['first', 'of ranks', 'first']);
 });

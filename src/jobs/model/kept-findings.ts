@@ -73,15 +73,26 @@ export function addFindings(run: Run, raised: readonly Finding[], news = raised)
   const all = new Map<string, Finding>(run.findings?.map((one) => [keyOf(one), one]));
   for (const one of raised) {
     const known = all.get(keyOf(one));
-    // The first cause that is traced stays. As a program winds down, it would give other advice.
-    const isTraced = known?.program !== undefined && known.cause !== 'unknown';
     const { seconds, lostCpuSeconds } = one;
     all.set(
       keyOf(one),
-      joinFindings(known, isTraced ? { ...known, seconds, lostCpuSeconds } : one),
+      joinFindings(
+        known,
+        known && staysAsSaid(known, one) ? { ...known, seconds, lostCpuSeconds } : one,
+      ),
     );
   }
   const { kept, dropped } = keepGravest([...all.values()]);
   const droppedFindings = (run.droppedFindings ?? 0) + Math.min(dropped, news.length);
   return { ...run, findings: kept, droppedFindings: droppedFindings || undefined };
+}
+
+/**
+ * The first cause that is traced stays, since a program that winds down would give other advice.
+ * The words change only where more has become known of the same cause, such as whose ranks it hit.
+ */
+function staysAsSaid(known: Finding, later: Finding): boolean {
+  const facts = ({ details = {} }: Finding) => Object.keys(details).length;
+  const isFuller = later.cause === known.cause && facts(later) > facts(known);
+  return known.program !== undefined && known.cause !== 'unknown' && !isFuller;
 }
