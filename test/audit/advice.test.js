@@ -192,6 +192,7 @@ test.for([
   ['xz --threads=8 -T 16 a', {}, '-T 2   # in place of -T 16'],
   ['xz --threads=8 a', {}, '--threads=2   # in place of --threads=8'],
   ['xz -T0 a', {}, '-T2   # in place of -T0'],
+  ['zstd a', { ZSTD_NBTHREADS: '8' }, 'export ZSTD_NBTHREADS=2'],
   ['gmx_mpi mdrun -ntomp 0', {}, '-ntomp 2   # in place of -ntomp 0'],
   ['gmx mdrun -nt 8', {}, '-nt 2   # in place of -nt 8'],
   [

@@ -30,7 +30,8 @@ describe.each(RELEASES)("Slurm $name: a job's account on 2 x 4 x 1", (target) =>
     await guest.run(`
       until [ -s /tmp/pid ]; do sleep 0.3; done; sleep 4
       systemd-run -q -u backup -p CPUAffinity=2 sh -c 'while :; do :; done'
-      sleep 20`);
+      sleep 15`);
+    await guest.audits(3);
     const [finding] = (await guest.job(id)).findings;
     expect(finding).toMatchObject({
       code: 'interference',

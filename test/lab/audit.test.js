@@ -76,7 +76,9 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
     );
     const stray = 'taskset -pc 0 $(pgrep -x -u alice sleep) >/dev/null';
     const mask = 'grep Cpus_allowed_list /proc/$(pgrep -x -u alice sleep)/status | cut -f2';
-    expect(await guest.run(`${stray}; sleep 4; ${mask}`)).toBe('4');
+    await guest.run(stray);
+    await guest.audits(2);
+    expect(await guest.run(mask)).toBe('4');
     const crash = 'systemctl kill -s KILL affinityd; systemctl stop affinityd';
     expect(await guest.run(`${crash}; ${stray}; ${mask}; systemctl start affinityd; ${mask}`)).toBe(
       '0\n4',
@@ -119,7 +121,8 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
       await guest.restartSlurm({ lines: [line, 'SlurmdParameters=config_overrides'] });
       await guest.run('sed -i /config_overrides/d /etc/slurm/slurm.conf');
       const job = "sbatch -Q -o /dev/null -n1 -c8 --mem=100 --wrap 'sleep 600'";
-      await guest.run(as('alice', `${job}; ${job}; sleep 15`));
+      await guest.run(as('alice', `${job}; ${job}; sleep 7`));
+      await guest.audits(4);
       return (await guest.get('/v1/findings')).findings.filter(
         ({ code }) => code === 'job-overlap',
       );
@@ -144,8 +147,8 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
       await guest.start(`srun --jobid=${id} -n1 sh -c 'echo spinning; exec sleep 600'`);
       await guest.run(`
         scontrol -d show job ${id} | curl -sS -X PUT -H 'Content-Type: text/plain' --data-binary @- \\
-          --unix-socket /run/affinityd/api.sock localhost/v1/jobs/${id}
-        sleep 6`);
+          --unix-socket /run/affinityd/api.sock localhost/v1/jobs/${id}`);
+      await guest.audits(4);
       const { findings } = await guest.job(id);
       await guest.cancelJobs();
       return findings;

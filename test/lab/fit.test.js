@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { RECORDED } from '../differential/answers.js';
 import { LAUNCH_CASES, PROGRAMS } from '../doctor/launch-cases.js';
 import { siteFrom } from '../doctor/sites.js';
-import { as, useGuest } from './guest.js';
+import { as, shellQuote, useGuest } from './guest.js';
 import { ADD_NETWORK } from './launchers.js';
 import { RELEASES } from './targets.js';
 
@@ -36,7 +36,7 @@ describe.each(RELEASES)('Slurm $name', (target) => {
       : >/etc/slurm/site.lines
       ${ADD_NETWORK}
       sed -i '/^DefMemPerCPU/d; /^PartitionName/d' /lab/.run/slurm.conf
-      printf '%s\\n' SlurmctldParameters=enable_configless ${partitions.map((line) => `'${line}'`).join(' ')} >>/lab/.run/slurm.conf`,
+      printf '%s\\n' SlurmctldParameters=enable_configless ${partitions.map(shellQuote).join(' ')} >>/lab/.run/slurm.conf`,
   });
   const json = async (script) => JSON.parse((await guest.attempt(script)).stdout);
 

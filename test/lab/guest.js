@@ -204,6 +204,14 @@ class Guest {
     return this.get(`/v1/jobs/${id}`);
   }
 
+  /** Waits until so many more audits have ended. On a busy host, an emulated one can take seconds. */
+  async audits(count) {
+    await this.run(`
+      ended() { curl -sS --unix-socket /run/affinityd/api.sock localhost/metrics | sed -n 's/^affinityd_audits_total //p'; }
+      last=$(($(ended) + ${count})); sleep ${count}
+      until (($(ended) >= last)); do ((SECONDS < 60)); sleep 1; done`);
+  }
+
   async cancelJobs() {
     await this.run(
       `scancel -u alice; scancel -u bob; while [ -n "$(squeue -h)" ]; do sleep 0.3; done`,
