@@ -9,7 +9,6 @@ import { findPile } from '../../src/jobs/model/pile.ts';
 import { parseSettings } from '../../src/node/slurm/conf-syntax.ts';
 import { sharesCores } from '../../src/node/slurm/site-facts.ts';
 import { SlurmVersion } from '../../src/node/slurm/version.ts';
-import { SlurmVersion } from '../../src/node/slurm/version.ts';
 import { ids, machine, numaFiles } from '../support/machines.js';
 
 describe('pile-up', () => {
