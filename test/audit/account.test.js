@@ -226,6 +226,24 @@ test('the program that left cores idle is named, also where an outsider ran besi
   expect(node.findings().find(({ code }) => code === 'idle-cores').program).toBe('solver');
 });
 
+test.for([
+  ['was crowded by outsiders', [0, 1, 2, 3], [0, 0, 1, 1, 2, 2, 3, 3]],
+  ['was piled up', [0, 0, 0, 0], []],
+  ['was piled up beside an outsider', [0, 0, 0, 0], [3]],
+])('a parallel part that %s counts with the cores it wanted', async ([, cpus, crowded]) => {
+  const node = await fakeNode({ config: 'audit.idle_after = 20' });
+  const { kernel } = node;
+  const { pid } = node.spawnTask(BATCH);
+  const running = [
+    ...cpus.map((cpu) => kernel.spawn({ parent: pid, busy: 1, cpus: `${cpu}` })),
+    ...crowded.map((cpu) => kernel.spawn({ busy: 1, cpus: `${cpu}` })),
+  ];
+  await node.pass(20);
+  for (const one of running) kernel.exit(one);
+  await node.pass(200);
+  expect(node.findings().find(({ code }) => code === 'idle-cores').details.neededCores).toBe(4);
+});
+
 test("an outsider on another of the job's CPUs does not excuse a pile-up", async () => {
   const node = await fakeNode();
   node.workers(node.spawnTask(BATCH).pid, 2, { cpus: '0' });
@@ -345,6 +363,7 @@ test('a timeline stays short, and keeps its time and its long phases', () => {
     kind: index % 2 ? 'busy' : 'idle',
     seconds: index === 101 ? 5000 : 2,
     usedCpuSeconds: 1,
+    neededCoreSeconds: 2,
     program: `step${index}`,
   });
   const timeline = range(1000)
@@ -352,5 +371,6 @@ test('a timeline stays short, and keeps its time and its long phases', () => {
     .reduce((all, one) => addPhase(all, one), []);
   const total = (key) => sum(timeline.map((one) => one[key]));
   expect([timeline.length, total('seconds'), total('usedCpuSeconds')]).toEqual([24, 6998, 1000]);
+  expect(total('neededCoreSeconds')).toBe(2000);
   expect(timeline.map(({ program }) => program)).toContain('step101');
 });

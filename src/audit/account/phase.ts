@@ -11,6 +11,7 @@ export function phaseOf({ seconds, usage }: Booking, holding: Holding, program?:
     kind,
     seconds: seconds + (usage.suspendedSeconds ?? 0),
     usedCpuSeconds: usage.usedCpuSeconds ?? 0,
+    neededCoreSeconds: usage.neededCoreSeconds ?? usage.usedCpuSeconds ?? 0,
     program: hasRun ? program : undefined,
   };
 }

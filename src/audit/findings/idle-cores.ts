@@ -49,9 +49,7 @@ export const idleCores: Detector<Idleness, AccountEvidence> = {
     );
     // The moment in which a job starts up says nothing of what it needs.
     const lasting = timeline.filter((phase) => phase.seconds >= LASTING_SECONDS);
-    const needs = lasting.map(({ kind, seconds: length, usedCpuSeconds }) =>
-      kind === 'piled-up' ? (usage.peakCores ?? 0) : usedCpuSeconds / length,
-    );
+    const needs = lasting.map((phase) => phase.neededCoreSeconds / phase.seconds);
     const peakCores = Math.min(holding.cores, Math.max(meanCores, ...needs));
     return [{ seconds, lostCpuSeconds, facts: { holding, meanCores, peakCores } }];
   },

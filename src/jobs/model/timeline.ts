@@ -19,6 +19,7 @@ export const PhaseSchema = Type.Object({
   kind: oneOf(PHASE_KINDS),
   seconds: Type.Number(),
   usedCpuSeconds: Type.Number(),
+  neededCoreSeconds: Type.Number({ description: 'With the time in which it was kept waiting' }),
   program: Type.Optional(Type.String({ description: 'The name of its busiest process' })),
 });
 
@@ -45,10 +46,11 @@ function isAlike(a: Phase, b: Phase): boolean {
 }
 
 function absorb(host: Phase, guest: Phase | undefined): Phase {
-  const { seconds = 0, usedCpuSeconds = 0 } = guest ?? {};
+  const { seconds = 0, usedCpuSeconds = 0, neededCoreSeconds = 0 } = guest ?? {};
   return {
     ...host,
     seconds: host.seconds + seconds,
     usedCpuSeconds: host.usedCpuSeconds + usedCpuSeconds,
+    neededCoreSeconds: host.neededCoreSeconds + neededCoreSeconds,
   };
 }
