@@ -138,15 +138,20 @@ describe.each(RELEASES)('Slurm $name: running jobs on 2 x 2 x 2', (target) => {
 
   test('a slurmd that still has an old node line writes wrong cpusets until it is restarted', async () => {
     const old = 'NodeName=node1 NodeAddr=127.0.0.1 CPUs=8 RealMemory=1600';
+    // The daemon knows the right line, and is away for the old one. Had it seen that, it would
+    // refuse to translate the allocation, as it does after any edit that slurmd has not read.
+    await guest.restartSlurm();
+    await guest.get('/v1/topology');
+    await guest.run('systemctl stop affinityd');
     await guest.restartSlurm({ lines: [old, 'SlurmdParameters=config_overrides'] });
     await guest.run(`
       cat /lab/.run/slurm.conf /etc/slurm/site.lines >/etc/slurm/slurm.conf
-      systemctl restart slurmctld`);
+      systemctl restart slurmctld affinityd`);
     const findingsOfAJob = async () => {
       const id = await guest.allocate('-n2');
       await guest.start(`srun --jobid=${id} -n1 sh -c 'echo spinning; exec sleep 600'`);
       await guest.run(`
-        scontrol -d show job ${id} | curl -sS -X PUT -H 'Content-Type: text/plain' --data-binary @- \\
+        scontrol -d show job ${id} | curl -sS --fail-with-body -X PUT -H 'Content-Type: text/plain' --data-binary @- \\
           --unix-socket /run/affinityd/api.sock localhost/v1/jobs/${id}`);
       await guest.audits(4);
       const { findings } = await guest.job(id);
